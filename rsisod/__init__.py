@@ -1,0 +1,1 @@
+"""Find what stands out in aerial and satellite imagery, as georeferenced polygons."""

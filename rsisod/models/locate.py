@@ -1,0 +1,60 @@
+"""From the value of `--model` to files on disk. This module needs no torch."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from rsisod.errors import ModelError
+
+DEFAULT_MODEL = "alnet-lite"
+MODEL_NAMES = ("alnet-lite", "alnet-r", "alnet-v", "alnet-ms", "fipgnet", "fipgnet-lite", "pgnet")
+BUNDLED = Path(__file__).parents[1] / "weights" / "alnet-lite.onnx"
+
+
+@dataclass(frozen=True)
+class ModelFiles:
+    """The file that each runtime would load.
+
+    Attributes:
+        onnx: For ONNX Runtime, or None if the model needs torch.
+        torch: For `rsisod.models.file.load_model`, or None if the model needs ONNX Runtime.
+    """
+
+    onnx: Path | None
+    torch: Path | None
+
+
+def is_architecture(model: str | os.PathLike[str]) -> bool:
+    """Tell a network's name from a path."""
+    return isinstance(model, str) and (model in MODEL_NAMES or model.startswith("smp:"))
+
+
+def locate_model(model: str | os.PathLike[str] = DEFAULT_MODEL) -> ModelFiles:
+    """Find the trained weights for a name, a run's folder or a model file."""
+    if model == DEFAULT_MODEL:
+        return ModelFiles(onnx=BUNDLED, torch=BUNDLED)
+    if is_architecture(model):
+        raise ModelError(
+            f"{model} has no trained weights: run rsisod train --dataset eorssd --model {model} "
+            "--out my-run, then pass --model my-run"
+        )
+    path = Path(model)
+    if path.is_dir():
+        onnx, torch = (p if p.is_file() else None for p in run_files(path))
+        if not (onnx or torch):
+            raise ModelError(f"{path} holds no model.onnx or model.safetensors: finish its training")
+        return ModelFiles(onnx, torch)
+    if not path.is_file():
+        names = ", ".join(MODEL_NAMES)
+        raise ModelError(f"model {path} does not exist: give a file, a run's folder or one of {names}")
+    match path.suffix.lower():
+        case ".onnx":
+            return ModelFiles(onnx=path, torch=None)
+        case ".safetensors":
+            return ModelFiles(onnx=None, torch=path)
+    raise ModelError(f"{path} is not a model file: give an .onnx or .safetensors file")
+
+
+def run_files(folder: Path) -> tuple[Path, Path]:
+    """Return the ONNX and safetensors files that training leaves in `folder`."""
+    return folder / "model.onnx", folder / "model.safetensors"
