@@ -1,0 +1,101 @@
+"""Reading images and masks as people save them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import ExifTags, Image, ImageOps
+
+from rsisod.errors import DatasetError
+
+# Lossless formats come first: they win where one name has two files, as in DUTS-TE's masks.
+SUFFIXES = (".png", ".tif", ".tiff", ".bmp", ".gif", ".webp", ".jpg", ".jpeg")
+_DARK = 64  # Below every colour of the usual label palettes, above JPEG noise.
+
+
+class Pair(NamedTuple):
+    """An image file and its mask file."""
+
+    id: str
+    image: Path
+    mask: Path
+
+    def read(self) -> tuple[Image.Image, NDArray[np.bool_]]:
+        """Return the RGB image and the mask of the same size."""
+        mask = read_mask(self.mask)
+        with open_picture(self.image) as image:
+            # Labelling tools differ on whether they follow a photograph's EXIF rotation.
+            upright = ImageOps.exif_transpose(image)
+            return (upright if upright.size == mask.shape[::-1] else image).convert("RGB"), mask
+
+    def check(self) -> None:
+        """Raise `DatasetError` unless the headers show an 8-bit image and a mask of its size."""
+        with open_picture(self.image) as image, open_picture(self.mask) as mask:
+            depth = getattr(image, "tag_v2", {}).get(ExifTags.Base.BitsPerSample, (8,))
+            if image.mode.startswith(("I", "F")) or max(depth) > 8:
+                raise DatasetError(
+                    f"{self.image} has more than 8 bits a band: convert it, or train on it "
+                    "with --images and --labels"
+                )
+            if mask.size != image.size and mask.size != ImageOps.exif_transpose(image).size:
+                raise DatasetError(
+                    f"{self.mask} is {mask.width}×{mask.height} pixels and its image is "
+                    f"{image.width}×{image.height}: give them one size"
+                )
+
+
+@contextmanager
+def open_picture(path: Path) -> Iterator[Image.Image]:
+    """Open a picture; a failure to decode it inside the block names the file."""
+    try:
+        with Image.open(path) as picture:
+            yield picture
+    except (OSError, Image.DecompressionBombError) as error:
+        raise DatasetError(f"cannot read {path} ({error}): replace the file") from error
+
+
+def list_pictures(folder: Path) -> dict[str, Path]:
+    """Return the pictures that lie directly in `folder`, by name without the extension."""
+    files = [
+        file
+        for file in folder.iterdir()
+        if file.suffix.lower() in SUFFIXES and not file.name.startswith(".")
+    ]
+    files.sort(key=lambda file: SUFFIXES.index(file.suffix.lower()), reverse=True)
+    return {file.stem: file for file in files}
+
+
+def read_mask(path: Path) -> NDArray[np.bool_]:
+    """Return the foreground: white or colour on black or transparent, or class numbers."""
+    with open_picture(path) as picture:
+        if picture.mode.startswith(("I", "F")) or picture.mode == "L":
+            return foreground(np.asarray(picture))
+        rgba = np.asarray(picture.convert("RGBA"))
+    rgb, opaque = rgba[..., :3], rgba[..., 3] > 128
+    if not opaque.all() and not rgb[opaque].any():
+        # Black paint on a transparent sheet, unless the transparent part is the white one.
+        return opaque if not rgb.any() else foreground(rgb.max(axis=2))
+    brightest = rgb.max(axis=2) * opaque
+    if (brightest - rgb.min(axis=2) * opaque).max() < _DARK:
+        return foreground(np.asarray(Image.fromarray(rgb).convert("L")) * opaque)
+    painted: NDArray[np.bool_] = brightest >= _DARK
+    if painted.all() and (rgb != rgb[0, 0]).any():
+        raise DatasetError(
+            f"{path} has several colours and none is black, so its background is unknown: "
+            "save it with a black background"
+        )
+    return painted
+
+
+def foreground(values: NDArray[Any]) -> NDArray[np.bool_]:
+    """Binarise one band: above mid-grey in a black-and-white mask, above 0 among class numbers."""
+    peak = np.nanmax(values, initial=0)
+    if values.dtype.kind == "f" and peak <= 1:
+        return values > 0.5
+    if peak == 65535:
+        return values > 128 * 257
+    # Instance numbers can pass 128 too, but only white reaches the top of the range.
+    return values > (128 if 250 <= peak <= 255 else 0)

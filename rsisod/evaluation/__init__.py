@@ -1,0 +1,1 @@
+"""Saliency metrics, object metrics and reports."""
