@@ -42,11 +42,15 @@ def locate_model(model: str | os.PathLike[str] = DEFAULT_MODEL) -> ModelFiles:
     if path.is_dir():
         onnx, torch = (p if p.is_file() else None for p in run_files(path))
         if not (onnx or torch):
-            raise ModelError(f"{path} holds no model.onnx or model.safetensors: finish its training")
+            raise ModelError(
+                f"{path} holds no model.onnx or model.safetensors: finish its training"
+            )
         return ModelFiles(onnx, torch)
     if not path.is_file():
         names = ", ".join(MODEL_NAMES)
-        raise ModelError(f"model {path} does not exist: give a file, a run's folder or one of {names}")
+        raise ModelError(
+            f"model {path} does not exist: give a file, a run's folder or one of {names}"
+        )
     match path.suffix.lower():
         case ".onnx":
             return ModelFiles(onnx=path, torch=None)

@@ -1,0 +1,113 @@
+"""Export to ONNX, with our metadata and that of the Deepness plugin."""
+
+import copy
+import io
+import json
+import os
+import warnings
+from pathlib import Path
+
+import onnx
+import torch
+from torch import Tensor, nn
+
+from rsisod.files import replacing
+from rsisod.models.base import Network
+from rsisod.models.info import ModelInfo
+
+_PREFIX = "network."
+
+
+class _Probability(nn.Module):
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, image: Tensor) -> Tensor:
+        return torch.sigmoid(self.network(image))
+
+
+def export_onnx(
+    network: Network,
+    info: ModelInfo,
+    path: str | os.PathLike[str],
+    any_size: bool = False,
+    half: bool = False,
+) -> None:
+    """Write a graph from N×3×H×W RGB in 0..1 to N×1×H×W probabilities.
+
+    The file holds the whole state dict under its own names, so `load_model` reads it too.
+
+    Args:
+        network: The network, which is left as it is.
+        info: Its description; the input is `info.window` pixels square.
+        path: The file to write.
+        any_size: Leave the height and width free. Deepness needs them fixed.
+        half: Store the kernels in half precision. The graph still computes in float32.
+    """
+    network = copy.deepcopy(network).cpu().float().eval()
+    axes = {0: "batch", 2: "height", 3: "width"} if any_size else {0: "batch"}
+    model = _trace(network, info.window, axes)
+    _store_weights(model.graph, network.state_dict(), half)
+    model.graph.output[0].type.CopyFrom(model.graph.input[0].type)
+    model.graph.output[0].type.tensor_type.shape.dim[1].dim_value = 1
+    onnx.helper.set_model_props(model, {**info.to_metadata(), **_deepness_metadata(info)})
+    with replacing(Path(path)) as staging:
+        staging.write_bytes(model.SerializeToString())
+
+
+def _trace(network: Network, window: int, axes: dict[int, str]) -> onnx.ModelProto:
+    buffer = io.BytesIO()
+    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        torch.onnx.export(
+            _Probability(network).eval(),
+            (torch.zeros(1, 3, window, window),),
+            buffer,  # type: ignore[arg-type]
+            input_names=["image"],
+            output_names=["probability"],
+            dynamic_axes={"image": axes, "probability": axes},
+            opset_version=17,
+            dynamo=False,
+            # Folding and merging would rename the weights; ONNX Runtime does both on loading.
+            do_constant_folding=False,
+            keep_initializers_as_inputs=True,
+        )
+    model = onnx.load_from_string(buffer.getvalue())
+    del model.graph.input[1:]
+    return model
+
+
+def _store_weights(graph: onnx.GraphProto, state: dict[str, Tensor], half: bool) -> None:
+    """Replace the traced weights by the state dict, each cast to what the graph expects."""
+    traced = {t.name: t for t in graph.initializer}
+    kept = [t for name, t in traced.items() if name.removeprefix(_PREFIX) not in state]
+    casts = []
+    for name, value in state.items():
+        # Norm statistics are few, and can lie outside the range of half precision.
+        is_kernel = value.is_floating_point() and value.dim() > 1 and value.numel() > 256
+        stored = onnx.numpy_helper.from_array(
+            (value.half() if half and is_kernel else value).numpy(), name
+        )
+        kept.append(stored)
+        # Weights that only training uses get a node too: a runtime warns of unread ones.
+        wanted = traced.get(_PREFIX + name, stored).data_type
+        casts.append(onnx.helper.make_node("Cast", [name], [_PREFIX + name], to=wanted))
+    nodes = [*casts, *graph.node]
+    graph.ClearField("initializer")
+    graph.ClearField("node")
+    graph.initializer.extend(kept)
+    graph.node.extend(nodes)
+
+
+def _deepness_metadata(info: ModelInfo) -> dict[str, str]:
+    entries: dict[str, object] = {
+        "model_type": "Segmentor",
+        "class_names": {"0": "background", "1": "object"},
+        "tile_size": info.window,
+        "tiles_size": info.window,
+        "tiles_overlap": round(100 * info.overlap / info.window),
+        "seg_thresh": 0.5,
+    }
+    if info.resolution is not None:
+        entries["resolution"] = 100 * info.resolution
+    return {key: json.dumps(value) for key, value in entries.items()}

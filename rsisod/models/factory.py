@@ -1,0 +1,54 @@
+"""The named variants of each network."""
+
+import inspect
+from typing import Any
+
+from rsisod.errors import ModelError
+from rsisod.models.alnet import ALNet
+from rsisod.models.base import Network
+from rsisod.models.fipgnet import FIPGNet
+from rsisod.models.locate import MODEL_NAMES
+
+_RESNET = "resnet18.a1_in1k"
+_SWIN_B = "swin_base_patch4_window7_224.ms_in22k"
+_SWIN_T = "swin_tiny_patch4_window7_224.ms_in1k"
+_LITE = {"backbone": "efficientnet_b0.ra_in1k", "width": 48, "alignment": "flow", "refine": True}
+
+VARIANTS: dict[str, tuple[type[Network], dict[str, Any]]] = {
+    "alnet-lite": (ALNet, _LITE),
+    "alnet-r": (ALNet, {"backbone": "resnet50.a1_in1k", "width": 256}),
+    "alnet-v": (ALNet, {"backbone": "vgg16.tv_in1k", "width": 128}),
+    "alnet-ms": (ALNet, {"backbone": "mscan_b", "width": 128}),
+    "fipgnet": (FIPGNet, {"cnn": _RESNET, "swin": _SWIN_B}),
+    "fipgnet-lite": (FIPGNet, {"cnn": _RESNET, "swin": _SWIN_T}),
+    "pgnet": (FIPGNet, {"cnn": _RESNET, "swin": _SWIN_B, "fia": False, "ccm": False}),
+}
+
+
+def full_options(name: str, options: dict[str, Any]) -> dict[str, Any]:
+    """Add the variant's own options, so that a model file does not depend on today's variants."""
+    return {**VARIANTS[name][1], **options} if name in VARIANTS else options
+
+
+def build_network(name: str, pretrained: bool, options: dict[str, Any]) -> Network:
+    """Build the network `name`; see `rsisod.models.create_model`."""
+    if name.startswith("smp:"):
+        from rsisod.models.smp import SmpNetwork
+
+        _refuse_unknown(name, options, known=set())
+        return SmpNetwork(name, pretrained)
+    if name not in VARIANTS:
+        raise ModelError(
+            f"there is no model {name!r}: choose {', '.join(MODEL_NAMES)} or smp:unet/resnet18"
+        )
+    network = VARIANTS[name][0]
+    _refuse_unknown(
+        name, options, known=set(inspect.signature(network).parameters) - {"pretrained"}
+    )
+    return network(pretrained=pretrained, **full_options(name, options))
+
+
+def _refuse_unknown(name: str, options: dict[str, Any], known: set[str]) -> None:
+    if unknown := sorted(options.keys() - known):
+        choices = ", ".join(sorted(known)) or "none"
+        raise ModelError(f"{name} has no option {unknown[0]!r}: it takes {choices}")

@@ -1,0 +1,1 @@
+"""Training. Importing this package loads no torch."""
