@@ -1,0 +1,40 @@
+"""The command line: one thin module a command, each importing its heavy parts late."""
+
+import io
+import sys
+from typing import Annotated
+
+import typer
+
+from rsisod._version import __version__
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,  # plain help starts in half the time
+    context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 100},
+)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"rsisod {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _program(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Find what stands out in aerial and satellite imagery, as georeferenced polygons."""
+
+
+def main() -> None:
+    """Run the `rsisod` program."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A file's name must not fail a finished run on a console that cannot show it.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    app(prog_name="rsisod")

@@ -1,0 +1,31 @@
+"""How the probabilities seen at several scales become one."""
+
+from collections.abc import Sequence
+from functools import reduce
+
+from rsisod.inference.runtimes.base import Map
+from rsisod.models.info import Fusion
+
+
+def fuse(maps: Sequence[Map], how: Fusion) -> Map:
+    """Combine maps pixel by pixel, with operations that NumPy and torch spell alike.
+
+    Args:
+        maps: Probabilities on the working grid, finest scale first.
+        how: "mean", "max", or "gate": the geometric mean of the finest map and the best of the
+            coarser ones, so that an object needs both detail and context.
+    """
+    finest, *coarser = maps
+    if not coarser:
+        return finest
+    match how:
+        case "mean":
+            return sum(coarser, finest) / len(maps)
+        case "max":
+            return _maximum(maps)
+        case "gate":
+            return (finest * _maximum(coarser)) ** 0.5
+
+
+def _maximum(maps: Sequence[Map]) -> Map:
+    return reduce(lambda best, other: best.clip(min=other), maps)

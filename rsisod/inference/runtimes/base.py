@@ -1,0 +1,76 @@
+"""What detection asks of anything that runs a model."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import replace
+from threading import Event
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rsisod.errors import InputError
+from rsisod.models.info import ModelInfo
+
+Map: TypeAlias = Any
+"""Float32 values where a runtime keeps them: a NumPy array, or a tensor on its device."""
+
+WINDOW_LIMITS = (16, 4096)
+
+
+class Runtime(ABC):
+    """A loaded model, and the few array operations that blend its results where they lie.
+
+    Every method may be called from several threads at once.
+
+    Attributes:
+        info: The model's defaults, with the window that it runs at.
+        description: Where it runs, for people.
+        blocks_at_once: How many blocks must be under way to keep it busy.
+        block_height: Rows of a block that give it enough windows at a time.
+    """
+
+    info: ModelInfo
+    description: str
+    blocks_at_once = 3
+    block_height = 512
+
+    def predict(self, windows: NDArray[np.uint8]) -> NDArray[np.float32]:
+        """Turn N×3×H×W pixels into N×H×W probabilities."""
+        return np.stack([self.to_host(map_) for map_ in self.run(list(windows))])
+
+    @abstractmethod
+    def run(self, windows: Sequence[NDArray[np.uint8]], stop: Event | None = None) -> list[Map]:
+        """Return an H×W map for each 3×H×W window.
+
+        Raises:
+            CancelledError: If `stop` is set meanwhile.
+        """
+
+    def zeros(self, height: int, width: int) -> Map:
+        """Return a new map."""
+        return np.zeros((height, width), np.float32)
+
+    def lerp(self, target: Map, other: Map, weight: Map) -> None:
+        """Move `target` in place towards `other`, by the fraction `weight`."""
+        step = other - target
+        step *= weight
+        target += step
+
+    def to_device(self, array: NDArray[np.float32]) -> Map:
+        """Return an array as a map."""
+        return array
+
+    def to_host(self, map_: Map) -> NDArray[np.float32]:
+        """Return a map as an array."""
+        return np.asarray(map_)
+
+
+def with_window(info: ModelInfo, window: int | None) -> ModelInfo:
+    """Change a model's window, keeping the share of it that overlaps."""
+    if window is None:
+        return info
+    low, high = WINDOW_LIMITS
+    if not low <= window <= high:
+        raise InputError(f"--window must be between {low} and {high} pixels, not {window}")
+    return replace(info, window=window, overlap=info.overlap * window // info.window)

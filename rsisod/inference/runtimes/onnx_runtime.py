@@ -1,0 +1,138 @@
+"""Models in ONNX files, run by ONNX Runtime."""
+
+import math
+from collections.abc import Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from pathlib import Path
+from threading import Event
+
+import numpy as np
+import onnxruntime
+from numpy.typing import NDArray
+
+from rsisod.errors import ModelError
+from rsisod.inference.runtimes.base import Map, Runtime, with_window
+from rsisod.models.info import ModelInfo
+
+CUDA = "CUDAExecutionProvider"
+CPU = "CPUExecutionProvider"
+CONTRACT = (
+    "a model needs one float32 input N×3×H×W (RGB in 0..1) and one output N×1×H×W (probability)"
+)
+FREE_WINDOW = 512  # for a file that states no size
+ROUNDING = 1e-3  # how far outside 0..1 a probability may stray
+
+
+def cuda_obstacle() -> str | None:
+    """Say what keeps ONNX Runtime from using CUDA, or return None if nothing does."""
+    if CUDA in onnxruntime.get_available_providers():
+        return None
+    return "an .onnx file needs onnxruntime-gpu for CUDA: install it, or pass the run's folder"
+
+
+class OnnxRuntime(Runtime):
+    """Runs windows side by side, each on a thread of its own.
+
+    A small network splits badly across cores, so one-thread streams beat one many-thread stream.
+    Large windows get fewer streams and share the spare cores, which bounds memory.
+    """
+
+    def __init__(self, path: Path, *, cores: int, cuda: bool, window: int | None) -> None:
+        self._path = path
+        self._session = self._open(threads=1, cuda=cuda)
+        self._check_signature()
+        self._input = self._session.get_inputs()[0]
+        self.info = self._read_info(window)
+        self._batch = _fixed(self._input.shape[0]) or 1
+        streams = math.ceil(cores / math.ceil((self.info.window / 512) ** 2))
+        if CUDA in self._session.get_providers():
+            streams, self.description = 2, "CUDA (ONNX Runtime)"
+        elif cuda:
+            raise ModelError("ONNX Runtime could not start CUDA: check its CUDA libraries")
+        else:
+            self.description = f"the CPU (ONNX Runtime, {cores} core{'s' * (cores > 1)})"
+            if streams < cores:
+                self._session = self._open(threads=cores - streams + 1, cuda=False)
+        self.blocks_at_once = 3 + cores // 16
+        self._streams = ThreadPoolExecutor(streams, thread_name_prefix="rsisod-model")
+
+    def run(self, windows: Sequence[NDArray[np.uint8]], stop: Event | None = None) -> list[Map]:
+        def run_batch(start: int) -> NDArray[np.float32]:
+            if stop and stop.is_set():
+                raise CancelledError
+            return self._infer(windows[start : start + self._batch])
+
+        batches = self._streams.map(run_batch, range(0, len(windows), self._batch))
+        return [map_ for batch in batches for map_ in batch]
+
+    def _infer(self, windows: Sequence[NDArray[np.uint8]]) -> NDArray[np.float32]:
+        _, height, width = windows[0].shape
+        images = np.empty((self._batch, 3, height, width), np.float32)
+        images[len(windows) :] = 0
+        for image, window in zip(images, windows, strict=False):
+            np.divide(window, np.float32(255), out=image)
+        try:
+            (output,) = self._session.run(None, {self._input.name: images})
+        except Exception as error:  # ONNX Runtime's errors share no narrower base
+            raise ModelError(
+                f"{self._path} fails on a window of {width}×{height} pixels: "
+                f"try another --window ({error})"
+            ) from error
+        if output.shape != (self._batch, 1, height, width):
+            raise self._unfit(f"turns {_shape(images.shape)} into {_shape(output.shape)}")
+        maps: NDArray[np.float32] = output[: len(windows), 0].astype(np.float32, copy=False)
+        low, high = maps.min(), maps.max()
+        if not (low >= -ROUNDING and high <= 1 + ROUNDING):
+            raise self._unfit(f"gives values from {low:.3g} to {high:.3g} (is a sigmoid missing?)")
+        return maps.clip(0, 1) if low < 0 or high > 1 else maps
+
+    def _open(self, threads: int, cuda: bool) -> onnxruntime.InferenceSession:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads
+        options.log_severity_level = 4  # errors reach the user as exceptions
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        try:
+            return onnxruntime.InferenceSession(self._path, options, [CUDA, CPU] if cuda else [CPU])
+        except Exception as error:
+            raise ModelError(
+                f"{self._path} is not a usable ONNX model: export it again ({error})"
+            ) from error
+
+    def _check_signature(self) -> None:
+        inputs, outputs = self._session.get_inputs(), self._session.get_outputs()
+        if len(inputs) != 1 or len(outputs) != 1:
+            raise self._unfit(f"has {len(inputs)} input(s) and {len(outputs)} output(s)")
+        for role, tensor, channels in ("input", inputs[0], 3), ("output", outputs[0], 1):
+            if role == "output" and not tensor.shape:
+                continue  # an undeclared shape is checked at the first window
+            if len(tensor.shape) != 4 or _fixed(tensor.shape[1]) not in (channels, None):
+                raise self._unfit(f"has an {role} of shape {_shape(tensor.shape)}")
+        if inputs[0].type != "tensor(float)":
+            raise self._unfit(f"has an input of type {inputs[0].type}")
+
+    def _read_info(self, window: int | None) -> ModelInfo:
+        sides = {side for side in map(_fixed, self._input.shape[2:]) if side}
+        if len(sides) > 1:
+            raise ModelError(
+                f"{self._path} has an input of shape {_shape(self._input.shape)}, and windows are "
+                "square: export it with equal or free height and width"
+            )
+        side = max(sides, default=None)
+        if side and window not in (None, side):
+            raise ModelError(f"{self._path} only takes {side} px windows: leave --window out")
+        info = ModelInfo.from_metadata(
+            self._session.get_modelmeta().custom_metadata_map, self._path
+        )
+        own = side or FREE_WINDOW
+        return with_window(info or ModelInfo(window=own, overlap=own // 4), window)
+
+    def _unfit(self, fault: str) -> ModelError:
+        return ModelError(f"{self._path} {fault}: {CONTRACT}")
+
+
+def _fixed(dimension: object) -> int | None:
+    return dimension if isinstance(dimension, int) and dimension > 0 else None
+
+
+def _shape(dimensions: Sequence[object]) -> str:
+    return "×".join(str(dimension or "?") for dimension in dimensions) or "()"

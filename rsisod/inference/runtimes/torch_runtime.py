@@ -1,0 +1,124 @@
+"""Networks run by torch, on a GPU or the CPU."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError
+from threading import Event, Lock
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from rsisod.errors import ModelError, RsisodError
+from rsisod.inference.hardware import allowed_cores
+from rsisod.inference.runtimes.base import Map, Runtime
+from rsisod.inference.runtimes.cuda_graph import record
+from rsisod.models.info import ModelInfo
+
+BATCH_PIXELS = {"cuda": 32 * 384**2, "mps": 8 * 384**2, "cpu": 2 * 384**2}
+BYTES_PER_PIXEL = 600  # a first guess at a network's activations; too low a guess is halved
+
+
+class TorchRuntime(Runtime):
+    """Runs a network in batches, and keeps its maps on the device until they are blended.
+
+    Pixels travel as uint8. On CUDA the network runs in half precision and every batch has one
+    size, so that a window's result does not depend on the windows beside it.
+
+    Attributes:
+        batch_size: Windows in a batch; it halves whenever the device runs out of memory.
+    """
+
+    def __init__(self, network: nn.Module, info: ModelInfo, device: str) -> None:
+        """Take over `network`: it moves to `device` and into evaluation mode."""
+        self.info = info
+        self._device = torch.device(device)
+        self._cuda = self._device.type == "cuda"
+        self._network = network.to(self._device, memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
+        self._lock = Lock()
+        self._recorded: tuple[tuple[int, ...], Callable[[Tensor], Tensor]] | None = None
+        pixels = BATCH_PIXELS[self._device.type]
+        if self._cuda:
+            free, _ = torch.cuda.mem_get_info(self._device)
+            pixels = min(pixels, free // BYTES_PER_PIXEL)
+            self.description = f"{torch.cuda.get_device_name(self._device)} (torch, half precision)"
+            # A GPU outruns one reading thread many times over.
+            self.blocks_at_once = min(max(allowed_cores(), 3), 16)
+            self.block_height = 1024
+        else:
+            self.description = f"the {'CPU' if device == 'cpu' else 'Apple GPU'} (torch)"
+        self.batch_size = max(1, pixels // info.window**2)
+
+    def run(self, windows: Sequence[NDArray[np.uint8]], stop: Event | None = None) -> list[Map]:
+        if not windows:
+            return []
+        shape = (len(windows), *windows[0].shape)
+        staged = torch.empty(shape, dtype=torch.uint8, pin_memory=self._cuda)
+        np.stack(windows, out=staged.numpy())
+        maps: list[Map] = []
+        with self._lock, torch.no_grad():
+            while len(maps) < len(windows):
+                if stop and stop.is_set():
+                    raise CancelledError
+                maps += self._run_batch(staged[len(maps) : len(maps) + self.batch_size])
+        return maps
+
+    def _run_batch(self, pixels: Tensor) -> Sequence[Tensor]:
+        """Return the batch's maps, or none after making the batch smaller."""
+        try:
+            if self._cuda:
+                return self._replay(pixels).unbind()
+            return self._forward(pixels.to(self._device)).unbind()
+        except RuntimeError as error:
+            if "out of memory" not in str(error):  # MPS has no error class for it
+                raise
+            if self.batch_size == 1:
+                raise RsisodError(
+                    f"{self.description} has too little memory for one window: "
+                    "pass a smaller --window, or --device cpu"
+                ) from error
+        self.batch_size //= 2
+        self._recorded = None
+        torch.cuda.empty_cache()
+        return ()
+
+    def _replay(self, pixels: Tensor) -> Tensor:
+        shape = (self.batch_size, *pixels.shape[1:])
+        if self._recorded is None or self._recorded[0] != shape:
+            self._recorded = None  # frees the old recording's memory first
+            example = torch.zeros(shape, dtype=torch.uint8, device=self._device)
+            self._recorded = shape, record(self._forward, example)
+        return self._recorded[1](pixels)
+
+    def _forward(self, pixels: Tensor) -> Tensor:
+        images = pixels.contiguous(memory_format=torch.channels_last).float() / 255
+        # A recording cannot hold autocast's cached copies of the weights.
+        with torch.autocast("cuda", torch.float16, enabled=self._cuda, cache_enabled=False):
+            logits: Tensor = self._network(images)
+        return logits[:, 0].float().sigmoid()
+
+    def zeros(self, height: int, width: int) -> Map:
+        return torch.zeros(height, width, device=self._device)
+
+    def lerp(self, target: Map, other: Map, weight: Map) -> None:
+        target.lerp_(other, weight)
+
+    def to_device(self, array: NDArray[np.float32]) -> Map:
+        return torch.from_numpy(array).to(self._device)
+
+    def to_host(self, map_: Map) -> NDArray[np.float32]:
+        host = torch.empty(map_.shape, pin_memory=self._cuda)
+        total = torch.empty((), pin_memory=self._cuda)
+        host.copy_(map_, non_blocking=self._cuda)
+        total.copy_(map_.sum(), non_blocking=self._cuda)
+        if self._cuda:
+            # Sleep until these copies are done, while other threads go on feeding the device.
+            copied = torch.cuda.Event(blocking=True)  # type: ignore[no-untyped-call]
+            copied.record(torch.cuda.current_stream(self._device))
+            copied.synchronize()
+        if total.isnan():
+            raise ModelError(
+                f"the model gives NaN on {self.description}: its weights are damaged, or it "
+                "overflows in half precision and needs --device cpu"
+            )
+        return host.numpy()
