@@ -6,7 +6,6 @@ from pathlib import Path
 from rsisod.errors import InputError, ModelError, needs_extra
 from rsisod.inference import hardware
 from rsisod.inference.runtimes.base import Runtime, with_window
-from rsisod.inference.runtimes.onnx_runtime import OnnxRuntime, cuda_obstacle
 from rsisod.models.locate import DEFAULT_MODEL, ModelFiles, locate_model
 
 __all__ = ["Runtime", "load_runtime", "open_runtime"]
@@ -32,6 +31,8 @@ def open_runtime(files: ModelFiles, device: str, window: int | None, cores: int)
     """Load a model's files, to run on at most `cores` cores."""
     device, passed_over = _choose_device(files, device)
     if files.onnx and (device == "cpu" or not files.torch):
+        from rsisod.inference.runtimes.onnx_runtime import OnnxRuntime
+
         runtime: Runtime = OnnxRuntime(files.onnx, cores=cores, cuda=device != "cpu", window=window)
     else:
         assert files.torch is not None
@@ -53,6 +54,8 @@ def _choose_device(files: ModelFiles, device: str) -> tuple[str, str | None]:
     if files.torch:
         obstacle = hardware.torch_obstacle(gpu)
     elif gpu == "cuda":
+        from rsisod.inference.runtimes.onnx_runtime import cuda_obstacle
+
         obstacle = cuda_obstacle()
     else:
         obstacle = "an .onnx file cannot run on MPS: pass the run's folder"
