@@ -1,0 +1,5 @@
+"""FIPGNet, and PGNet, which it extends. docs/fipgnet.md separates the papers from our choices."""
+
+from rsisod.models.fipgnet.network import FIPGNet
+
+__all__ = ["FIPGNet"]
