@@ -1,0 +1,87 @@
+"""How the engine's files appear in the project."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from qgis.core import (
+    QgsColorRampShader,
+    QgsFillSymbol,
+    QgsGraduatedSymbolRenderer,
+    QgsMapLayer,
+    QgsProcessingContext,
+    QgsProcessingFeedback,
+    QgsProcessingLayerPostProcessorInterface,
+    QgsRasterLayer,
+    QgsRasterShader,
+    QgsRendererRange,
+    QgsSingleBandPseudoColorRenderer,
+    QgsVectorLayer,
+)
+from qgis.PyQt.QtGui import QColor
+
+SCORE_CLASSES = (
+    (0.0, 0.7, "#ffe066"),
+    (0.7, 0.8, "#fdae3c"),
+    (0.8, 0.9, "#f0592b"),
+    (0.9, 1.0, "#d7105a"),
+)
+SALIENCY_RAMP = ((0.0, "#00000004"), (0.25, "#9057106e"), (0.5, "#d0bc3754"), (1.0, "#fffcffa4"))
+
+
+def style_objects(layer: QgsVectorLayer) -> None:
+    """Colour the objects by score, with a fill that lets the imagery show."""
+    ranges = []
+    for low, high, colour in SCORE_CLASSES:
+        symbol = QgsFillSymbol.createSimple(
+            {"color": f"#40{colour[1:]}", "outline_color": colour, "outline_width": "0.5"}
+        )
+        ranges.append(QgsRendererRange(low, high, symbol, f"score {low} – {high}"))
+    layer.setRenderer(QgsGraduatedSymbolRenderer("score", ranges))
+
+
+def style_saliency(layer: QgsRasterLayer) -> None:
+    """Colour the probabilities, from transparent at 0 to bright at 1."""
+    ramp = QgsColorRampShader(0, 1)
+    ramp.setColorRampItemList(
+        [QgsColorRampShader.ColorRampItem(p, QColor(colour), str(p)) for p, colour in SALIENCY_RAMP]
+    )
+    ramp.setSourceColorRamp(ramp.createColorRamp())
+    shader = QgsRasterShader(0, 1)
+    shader.setRasterShaderFunction(ramp)
+    renderer = QgsSingleBandPseudoColorRenderer(layer.dataProvider(), 1, shader)
+    renderer.setClassificationMin(0)
+    renderer.setClassificationMax(1)
+    renderer.setAlphaBand(layer.renderer().alphaBand())
+    layer.setRenderer(renderer)
+
+
+def load_styled(
+    path: str, source: str, style: Callable[[QgsMapLayer], None], context: QgsProcessingContext
+) -> None:
+    """If QGIS is to open the output `path`, have it open `source` and apply `style`."""
+    if not context.willLoadLayerOnCompletion(path):
+        return
+    if source != path:
+        layers = context.layersToLoadOnCompletion()
+        layers[source] = layers.pop(path)
+        context.setLayersToLoadOnCompletion(layers)
+    context.layerToLoadOnCompletionDetails(source).setPostProcessor(_Styler(style))
+
+
+# QGIS owns a post-processor, yet Python would collect its methods before they are called.
+_waiting: list[_Styler] = []
+
+
+class _Styler(QgsProcessingLayerPostProcessorInterface):
+    def __init__(self, style: Callable[[QgsMapLayer], None]) -> None:
+        super().__init__()
+        self._style = style
+        _waiting.append(self)
+
+    def postProcessLayer(
+        self, layer: QgsMapLayer, context: QgsProcessingContext, feedback: QgsProcessingFeedback
+    ) -> None:
+        self._style(layer)
+        layer.triggerRepaint()
+        _waiting.remove(self)
