@@ -61,9 +61,20 @@ BENCHMARKS = {
 }
 
 
-def named_benchmark(dataset: StrPath) -> Benchmark | None:
-    """Return the published data set that `dataset` names, or None if it is a folder."""
-    return BENCHMARKS.get(dataset.lower()) if isinstance(dataset, str) else None
+def find_pairs(
+    dataset: StrPath, root: StrPath | None, split: str, reporter: Reporter | None = None
+) -> list[Pair]:
+    """Return one split of `eorssd` or `orssd`, downloaded if missing, or of a folder."""
+    benchmark = BENCHMARKS.get(dataset.lower()) if isinstance(dataset, str) else None
+    if benchmark is None:
+        return folder_pairs(Path(root or "", dataset), split)
+    pairs = benchmark_pairs(benchmark, root, split, download=True, reporter=reporter)
+    if reporter and split == "test" and len(pairs) != benchmark.test_size:
+        reporter.message(
+            f"this copy of {benchmark.name} has {len(pairs)} test images, not "
+            f"{benchmark.test_size}: its figures do not compare with published ones"
+        )
+    return pairs
 
 
 def folder_pairs(folder: StrPath, split: str) -> list[Pair]:

@@ -74,18 +74,19 @@ def read_mask(path: Path) -> NDArray[np.bool_]:
         if picture.mode.startswith(("I", "F")) or picture.mode == "L":
             return foreground(np.asarray(picture))
         rgba = np.asarray(picture.convert("RGBA"))
-    rgb, opaque = rgba[..., :3], rgba[..., 3] > 128
-    if not opaque.all() and not rgb[opaque].any():
-        # Black paint on a transparent sheet, unless the transparent part is the white one.
-        return opaque if not rgb.any() else foreground(rgb.max(axis=2))
-    brightest = rgb.max(axis=2) * opaque
-    if (brightest - rgb.min(axis=2) * opaque).max() < _DARK:
-        return foreground(np.asarray(Image.fromarray(rgb).convert("L")) * opaque)
-    painted: NDArray[np.bool_] = brightest >= _DARK
-    if painted.all() and (rgb != rgb[0, 0]).any():
+    alpha = rgba[..., 3:]
+    shown = alpha > alpha.max() // 2
+    rgb = rgba[..., :3] * shown
+    brightest = rgb.max(axis=2)
+    if (brightest - rgb.min(axis=2)).max() < _DARK:
+        painted = foreground(np.asarray(Image.fromarray(rgb).convert("L")))
+        unclear = not painted.any() and shown.any() and not shown.all()
+    else:
+        painted = brightest >= _DARK
+        unclear = painted.all() and (rgb != rgb[0, 0]).any()
+    if unclear:
         raise DatasetError(
-            f"{path} has several colours and none is black, so its background is unknown: "
-            "save it with a black background"
+            f"{path} does not show which colour is its background: save it as white on black"
         )
     return painted
 

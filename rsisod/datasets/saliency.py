@@ -14,8 +14,8 @@ from rsisod.datasets.catalog import (
     BENCHMARKS,
     StrPath,
     benchmark_pairs,
+    find_pairs,
     folder_pairs,
-    named_benchmark,
 )
 from rsisod.datasets.pictures import Pair
 from rsisod.progress import Reporter
@@ -60,7 +60,7 @@ class SaliencyDataset(NonGeoDataset):
             panels["Prediction"] = sample["prediction"].squeeze()
         figure, axes = plt.subplots(ncols=len(panels), figsize=(4 * len(panels), 4))
         for axis, (title, pixels) in zip(axes, panels.items(), strict=True):
-            axis.imshow(pixels.detach().cpu(), cmap="gray", vmin=0, vmax=1)
+            axis.imshow(pixels.numpy(force=True), cmap="gray", vmin=0, vmax=1)
             axis.set_axis_off()
             if show_titles:
                 axis.set_title(title)
@@ -129,8 +129,4 @@ def open_dataset(
     reporter: Reporter | None = None,
 ) -> SaliencyDataset:
     """Open `eorssd` or `orssd`, downloading it if missing, or a folder of images and masks."""
-    if benchmark := named_benchmark(dataset):
-        return SaliencyDataset(
-            benchmark_pairs(benchmark, root, split, download=True, reporter=reporter)
-        )
-    return MaskFolder(dataset, split)
+    return SaliencyDataset(find_pairs(dataset, root, split, reporter))

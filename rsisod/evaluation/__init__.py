@@ -1,1 +1,85 @@
-"""Saliency metrics, object metrics and reports."""
+"""Saliency metrics, object metrics and reports. Each part loads its libraries on first use."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from rsisod.errors import InputError, needs_extra
+from rsisod.progress import Reporter
+
+StrPath = str | os.PathLike[str]
+
+
+def evaluate(
+    dataset: StrPath | None = None,
+    *,
+    root: StrPath | None = None,
+    split: str = "test",
+    model: StrPath | Sequence[StrPath] | None = None,
+    maps: StrPath | Sequence[StrPath] | None = None,
+    save_maps: StrPath | None = None,
+    report: StrPath | None = None,
+    objects: StrPath | None = None,
+    truth: StrPath | None = None,
+    aoi: StrPath | None = None,
+    device: str = "auto",
+    overwrite: bool = False,
+    reporter: Reporter | None = None,
+) -> dict[str, Any]:
+    """Score saliency maps on a data set, or found polygons against true ones.
+
+    Args:
+        dataset: `eorssd`, `orssd` or a folder of images and masks.
+        root: Where `eorssd` or `orssd` lies.
+        split: `test`, or `val` for making choices.
+        model: One or several models. Without `model` and `maps`, the bundled one.
+        maps: One or several folders of `<id>.png`.
+        save_maps: A folder for the model's maps.
+        report: A folder for curves, tables and a sheet of the worst cases.
+        objects: A vector file of found polygons; it takes the place of `dataset`.
+        truth: A vector file of the true polygons.
+        aoi: A vector file of the ground on which `truth` is complete.
+        device: Where models run.
+        overwrite: Replace existing maps and report files.
+        reporter: Receives messages and progress.
+
+    Returns:
+        The figures by name. For a data set they are those of the first model, or else of the first
+        folder of maps, and `methods` lists every one's `name` and figures.
+
+    Raises:
+        InputError: The options conflict, or a file cannot be used.
+    """
+    reporter = reporter or Reporter()
+    if objects or truth or aoi:
+        if dataset or root or model or maps or save_maps or report:
+            raise InputError(
+                "--objects, --truth and --aoi score polygons: leave out the data set's options"
+            )
+        if not (objects and truth):
+            raise InputError("scoring polygons needs both --objects and --truth")
+        from rsisod.evaluation.polygons import score_layers
+
+        return score_layers(objects, truth, aoi, reporter)
+    if not dataset:
+        raise InputError("nothing to score: give --dataset, or --objects and --truth")
+
+    with needs_extra("train", "scoring saliency maps"):
+        from rsisod.datasets.catalog import find_pairs
+        from rsisod.evaluation.comparison import compare
+        from rsisod.evaluation.methods import open_methods
+
+    methods = open_methods(_listed(model), _listed(maps), device)
+    return compare(
+        methods,
+        find_pairs(dataset, root, split, reporter),
+        save_maps=Path(save_maps) if save_maps else None,
+        report=Path(report) if report else None,
+        overwrite=overwrite,
+        reporter=reporter,
+    )
+
+
+def _listed(value: StrPath | Sequence[StrPath] | None) -> list[StrPath]:
+    return [value] if isinstance(value, str | os.PathLike) else list(value or ())

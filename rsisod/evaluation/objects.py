@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage
 
 MATCH_IOU = 0.5  # Above one half, an object can match only one of several disjoint others.
 
@@ -66,6 +65,8 @@ def match_masks(found: NDArray[np.bool_], truth: NDArray[np.bool_], min_pixels: 
 
 def _label(mask: NDArray[np.bool_], min_pixels: int) -> tuple[NDArray[np.int32], NDArray[np.intp]]:
     """Return each pixel's object number and each number's size; both are 0 for small objects."""
+    from scipy import ndimage  # Polygons are scored without the [train] extra.
+
     ids, _ = ndimage.label(mask)
     sizes = np.bincount(ids.ravel(), minlength=1)
     sizes[0] = 0

@@ -1,0 +1,105 @@
+"""Scoring found polygons against true ones."""
+
+import os
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import shapely
+from geopandas import GeoSeries
+from pyproj import CRS
+
+from rsisod.datasets.polygons import Shapes, polygon_parts, read_polygons
+from rsisod.errors import DatasetError
+from rsisod.evaluation.objects import MATCH_IOU, Counts
+from rsisod.progress import Reporter
+
+_SLIVER = 1e-3  # An object with a smaller share inside the AOI merely touches it.
+_EDGE_PIECES = 64
+
+
+def score_layers(
+    objects: str | os.PathLike[str],
+    truth: str | os.PathLike[str],
+    aoi: str | os.PathLike[str] | None,
+    reporter: Reporter,
+) -> dict[str, Any]:
+    """Return object counts and ratios, the IoU of the two layers, and false alarms per km²."""
+    paths = [objects, truth, *([aoi] if aoi else [])]
+    layers = [read_polygons(path, reporter) for path in paths]
+    on_earth = _on_earth(paths, layers)
+    found, true, *ground = _to_equal_area(layers) if on_earth else [s.to_numpy() for s in layers]
+    if aoi:
+        region = shapely.union_all(ground[0])
+        if region.is_empty:
+            raise DatasetError(f"{aoi} holds no polygon: draw the ground to score")
+        whole = len(found) + len(true)
+        found, true = _clip(found, region), _clip(true, region)
+        if whole and not len(found) + len(true):
+            reporter.message(f"no polygon of either layer lies in {aoi}")
+    else:
+        region = shapely.oriented_envelope(shapely.GeometryCollection([*found, *true]))
+        reporter.message("without --aoi, the ground scored is the rectangle around both layers")
+
+    counts = match_polygons(found, true)
+    area = region.area / 1e6 if on_earth else None
+    return {
+        "precision": counts.precision,
+        "recall": counts.recall,
+        "f1": counts.f1,
+        "iou": _iou(found, true),
+        "false_alarms_per_km2": counts.false_positives / area if area else None,
+        "area_km2": area,
+        **asdict(counts),
+    }
+
+
+def match_polygons(found: Shapes, truth: Shapes) -> Counts:
+    """Pair polygons one to one at IoU > 0.5, best first; a duplicate is a false positive."""
+    left, right, shared = _overlaps(found, truth)
+    iou = shared / (shapely.area(found[left]) + shapely.area(truth[right]) - shared)
+    taken_found, taken_truth = set(), set()
+    for pair in np.argsort(-iou)[: np.count_nonzero(iou > MATCH_IOU)]:
+        if left[pair] not in taken_found and right[pair] not in taken_truth:
+            taken_found.add(left[pair])
+            taken_truth.add(right[pair])
+    matched = len(taken_found)
+    return Counts(matched, len(found) - matched, len(truth) - matched)
+
+
+def _overlaps(first: Shapes, second: Shapes) -> tuple[Any, Any, Any]:
+    """Return the indices of the polygons that meet, and the areas that they share."""
+    left, right = shapely.STRtree(second).query(first, predicate="intersects")
+    return left, right, shapely.area(shapely.intersection(first[left], second[right]))
+
+
+def _iou(found: Shapes, truth: Shapes) -> float:
+    found, truth = (shapely.get_parts(shapely.union_all(shapes)) for shapes in (found, truth))
+    shared = _overlaps(found, truth)[2].sum()
+    union = shapely.area(found).sum() + shapely.area(truth).sum() - shared
+    return float(shared / union) if union else 1.0
+
+
+def _clip(shapes: Shapes, region: shapely.Geometry) -> Shapes:
+    inside: Shapes = shapely.intersection(shapes, region)
+    return inside[shapely.area(inside) > _SLIVER * np.minimum(shapely.area(shapes), region.area)]
+
+
+def _on_earth(paths: list[str | os.PathLike[str]], layers: list[GeoSeries]) -> bool:
+    """Tell whether the layers have a CRS; refuse a mixture."""
+    filled = [(path, layer) for path, layer in zip(paths, layers, strict=True) if len(layer)]
+    unplaced = [path for path, layer in filled if layer.crs is None]
+    if 0 < len(unplaced) < len(filled):
+        raise DatasetError(f"{unplaced[0]} has no CRS and another layer has one: assign it one")
+    return bool(filled) and not unplaced
+
+
+def _to_equal_area(layers: list[GeoSeries]) -> list[Shapes]:
+    """Project to ground metres around one of the polygons."""
+    first = next(layer for layer in layers if len(layer))
+    centre = first.iloc[:1].representative_point().to_crs(4326).iloc[0]
+    crs = CRS(proj="laea", lat_0=centre.y, lon_0=centre.x, datum="WGS84")
+    for aoi in range(2, len(layers)):
+        # An AOI's long straight edges bend in another projection.
+        layers[aoi] = layers[aoi].segmentize(shapely.length(layers[aoi].array) / _EDGE_PIECES)
+    return [polygon_parts((s.to_crs(crs) if len(s) else s).to_numpy()) for s in layers]
