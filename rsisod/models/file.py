@@ -14,6 +14,7 @@ from rsisod.files import replacing
 from rsisod.models.base import Network
 from rsisod.models.factory import build_network
 from rsisod.models.info import ModelInfo
+from rsisod.models.locate import locate_model
 
 _Contents = tuple[dict[str, torch.Tensor], dict[str, str]]
 
@@ -49,6 +50,12 @@ def load_model(path: str | os.PathLike[str]) -> tuple[Network, ModelInfo]:
             f"the weights in {path} do not fit {info.architecture}: copy or train it again"
         ) from error
     return network.eval(), info
+
+
+def load_trained(model: str | os.PathLike[str]) -> tuple[Network, ModelInfo]:
+    """Load what `--model` names: the bundled model, a run's folder or a file of ours."""
+    files = locate_model(model)
+    return load_model(files.torch or files.onnx or model)
 
 
 def _read(path: Path) -> _Contents:

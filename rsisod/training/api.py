@@ -1,0 +1,103 @@
+"""`rsisod.train`."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from rsisod.errors import InputError, needs_extra
+from rsisod.progress import Reporter
+
+StrPath = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class TrainingResult:
+    """A finished run.
+
+    Attributes:
+        out: The run's folder, which `model=` takes.
+        model: Its ONNX file.
+        scores: `s_measure`, `max_f`, `mean_f` and `mae` on the validation data.
+    """
+
+    out: Path
+    model: Path
+    scores: dict[str, float]
+
+
+@dataclass(frozen=True)
+class DataOptions:
+    """Where the training data is: a data set, or images and their labels."""
+
+    dataset: StrPath | None
+    root: StrPath | None
+    images: Sequence[StrPath]
+    labels: StrPath | None
+    aoi: StrPath | None
+
+    def __post_init__(self) -> None:
+        if self.dataset is None and not (self.images and self.labels):
+            raise InputError(
+                "there is nothing to train on: give --dataset, or --images and --labels"
+            )
+        if self.dataset is not None and (self.images or self.labels or self.aoi):
+            raise InputError("--dataset cannot go with --images, --labels or --aoi: give one kind")
+
+
+def train(
+    dataset: StrPath | None = None,
+    *,
+    root: StrPath | None = None,
+    images: StrPath | Sequence[StrPath] = (),
+    labels: StrPath | None = None,
+    aoi: StrPath | None = None,
+    model: StrPath | None = None,
+    config: StrPath | None = None,
+    out: StrPath | None = None,
+    epochs: int | None = None,
+    max_time: float | None = None,
+    seed: int | None = None,
+    device: str = "auto",
+    devices: int | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
+    reporter: Reporter | None = None,
+) -> TrainingResult:
+    """Train a model, and leave `model.safetensors` and `model.onnx` in `out`.
+
+    Args:
+        dataset: `eorssd`, `orssd`, or a folder of images and masks.
+        root: Where to look for `eorssd` or `orssd`, and to download it if it is missing.
+        images: Rasters to train on in place of a data set.
+        labels: Polygons or mask rasters for `images`.
+        aoi: Polygons inside which `labels` are complete.
+        model: A network's name, or a trained model to fine-tune.
+        config: A YAML file, or the name of a recipe that comes with rsisod.
+        out: The run's folder; by default `runs/<model>`.
+        epochs: The run's length in passes over the data.
+        max_time: The run's length in minutes; the schedule is fitted to it.
+        seed: The seed of the initial weights and of the samples.
+        device: `auto`, `cpu`, `cuda` or `mps`.
+        devices: How many GPUs or CPU processes share each step.
+        resume: Go on from the checkpoint in `out`, if there is one.
+        overwrite: Replace a run that `out` holds.
+        reporter: Receives progress and each epoch's figures.
+
+    Raises:
+        InputError: The data, the recipe or `out` cannot be used. Nothing has been trained.
+        RsisodError: The loss became NaN. The last good checkpoint is kept.
+    """
+    images = [images] if isinstance(images, str | os.PathLike) else images
+    data = DataOptions(dataset, root, images, labels, aoi)
+    with needs_extra("train", "training"):
+        from rsisod.training.run import run
+
+    options = {
+        "model": None if model is None else os.fspath(model),
+        "epochs": epochs,
+        "max_time": max_time,
+        "seed": seed,
+        "devices": devices,
+    }
+    return run(data, config, options, out, device, resume, overwrite, reporter or Reporter())

@@ -1,0 +1,182 @@
+"""The training recipe: YAML files that options override."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import yaml
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    model_validator,
+)
+
+from rsisod.errors import InputError
+from rsisod.models.info import Fusion
+from rsisod.models.locate import DEFAULT_MODEL, is_architecture
+
+_PACKAGE = Path(__file__).parents[1]
+# A wheel carries the recipes inside the package; a clone keeps them at its top.
+RECIPES = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class Optimizer(_Section):
+    """The optimiser and its schedule; docs/training.md explains each key."""
+
+    kind: Literal["adamw", "sgd"] = "adamw"
+    rate: PositiveFloat = 1e-3
+    backbone_factor: NonNegativeFloat = 0.3
+    weight_decay: NonNegativeFloat = 0.05
+    momentum: Annotated[float, Field(gt=0, lt=1)] = 0.9
+    schedule: Literal["cosine", "triangle", "pgnet"] = "cosine"
+    warmup: Annotated[float, Field(gt=0, lt=1)] = 0.05
+    clip: PositiveFloat | None = None
+    average: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    frozen: tuple[str, ...] = ()
+
+
+class Loss(_Section):
+    """The weights of ALNet's boundary terms: β and λ in the paper."""
+
+    attention_weighted: NonNegativeFloat = 1.0
+    auxiliary: NonNegativeFloat = 20.0
+
+
+class Augmentation(_Section):
+    """How samples vary. Each `Share` is a probability."""
+
+    flips: Literal["all", "horizontal", "none"] = "all"
+    crop: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    pad: NonNegativeFloat = 0.0
+    rotate: Share = 0.0
+    windows: Share = 0.0
+    window_scales: tuple[PositiveFloat, PositiveFloat] = (0.7, 3.0)
+    empty: Share = 0.0
+    splice: Share = 0.0
+    colour: Share = 0.0
+    false_colour: Share = 0.0
+    degrade: Share = 0.0
+    sizes: tuple[PositiveInt, ...] = ()
+
+
+class Detection(_Section):
+    """The detection defaults to store in the model file."""
+
+    overlap: Annotated[float, Field(ge=0, le=0.5)] = 0.25
+    scales: Annotated[tuple[PositiveInt, ...], Field(min_length=1)] = (1, 2)
+    fusion: Fusion = "mean"
+    min_score: Share = 0.9
+    min_area: NonNegativeFloat = 16.0
+
+
+class Config(_Section):
+    """Everything that decides a run's result, apart from its data."""
+
+    model: str = DEFAULT_MODEL
+    network: dict[str, Any] = {}
+    pretrained: bool = True
+    teacher: str | None = None
+    window: PositiveInt | None = None
+    seed: NonNegativeInt = 0
+    epochs: PositiveInt | None = 30
+    repeats: PositiveInt = 1
+    max_time: PositiveFloat | None = None
+    batch_size: Annotated[int, Field(ge=2)] = 8
+    workers: NonNegativeInt | None = None
+    devices: PositiveInt = 1
+    optimizer: Optimizer = Optimizer()
+    loss: Loss = Loss()
+    augmentation: Augmentation = Augmentation()
+    detection: Detection = Detection()
+
+    @model_validator(mode="after")
+    def _has_an_end(self) -> Self:
+        if self.epochs is None and self.max_time is None:
+            raise ValueError("set epochs or max_time")
+        return self
+
+
+def load_config(
+    file: str | os.PathLike[str] | None, options: Mapping[str, Any], *, layers: bool = False
+) -> Config:
+    """Lay the options over the file, and both over the recipe that comes with the model.
+
+    Args:
+        file: A YAML file, or the name of one in configs/.
+        options: Top-level keys; those that are None are left out.
+        layers: Whether the data is a user's own layers, which have a recipe of their own.
+
+    Raises:
+        InputError: The file is unreadable, or a key is unknown or has a wrong value.
+    """
+    chosen = _overlay({}, read_settings(file) if file else {})
+    chosen = _overlay(chosen, {key: value for key, value in options.items() if value is not None})
+    model = str(chosen.get("model", DEFAULT_MODEL))
+    if is_architecture(model) and not (layers and model == DEFAULT_MODEL):
+        recipe = read_settings(RECIPES / f"{'smp' if model.startswith('smp:') else model}.yaml")
+        if layers:
+            recipe = {key: recipe[key] for key in ("network", "window") if key in recipe}
+            recipe = _overlay(read_settings(RECIPES / "fine-tune.yaml"), recipe)
+    else:
+        recipe = read_settings(RECIPES / "fine-tune.yaml")
+    try:
+        return Config(**{**_overlay(recipe, chosen), "model": model})
+    except ValidationError as error:
+        raise InputError(_explain(error)) from error
+
+
+def read_settings(file: str | os.PathLike[str]) -> dict[str, Any]:
+    """Read a YAML file, or the file of that name in configs/."""
+    path = Path(file)
+    packaged = RECIPES / f"{path.stem}.yaml"
+    if not path.exists() and path.parent in (Path(), Path("configs")) and packaged.exists():
+        path = packaged
+    try:
+        settings = yaml.safe_load(path.read_bytes()) or {}
+    except OSError as error:
+        names = ", ".join(sorted(recipe.stem for recipe in RECIPES.glob("*.yaml")))
+        raise InputError(
+            f"config {path} cannot be read ({error.strerror}): give a YAML file or one of {names}"
+        ) from error
+    except yaml.YAMLError as error:
+        raise InputError(f"config {path} is not YAML: {' '.join(str(error).split())}") from error
+    if not isinstance(settings, dict):
+        raise InputError(f"config {path} must hold lines of the form 'key: value'")
+    return {str(key): value for key, value in settings.items()}
+
+
+def _overlay(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(under)
+    # A time given alone is the run's length; an epoch count given alone likewise.
+    if over.get("max_time") is not None and "epochs" not in over:
+        merged["epochs"] = None
+    elif over.get("epochs") is not None and "max_time" not in over:
+        merged["max_time"] = None
+    for key, value in over.items():
+        both = isinstance(value, dict) and isinstance(under.get(key), dict)
+        merged[key] = {**under[key], **value} if both else value
+    return merged
+
+
+def _explain(error: ValidationError) -> str:
+    problems = []
+    for problem in error.errors():
+        key = ".".join(map(str, problem["loc"]))
+        if problem["type"] == "extra_forbidden":
+            problems.append(f"unknown config key {key!r}")
+        else:
+            problems.append(f"config {key or 'as a whole'}: {problem['msg'].lower()}")
+    return f"{'; '.join(problems)} (docs/training.md lists the keys)"

@@ -1,0 +1,114 @@
+"""Running the task on Lightning."""
+
+import logging
+import math
+import os
+import warnings
+from typing import Any
+
+import torch
+from lightning import Trainer
+from lightning.pytorch.plugins.environments import LightningEnvironment
+from torch.utils.data import DataLoader
+
+from rsisod.errors import InputError
+from rsisod.models.base import Network
+from rsisod.progress import Reporter
+from rsisod.training.config import Config
+from rsisod.training.folder import RunFolder
+from rsisod.training.monitor import Monitor
+from rsisod.training.samples import DrawNumbers, Draws, Source, to_tensors
+from rsisod.training.task import SaliencyTask
+
+
+def choose_accelerator(device: str, count: int) -> str:
+    """Return `cpu`, `cuda` or `mps`; asking for what the machine lacks is an error."""
+    counts = {"cuda": torch.cuda.device_count(), "mps": int(torch.mps.is_available()), "cpu": count}
+    # Apple's GPU is used only on request: it lacks the gradient of grid_sample in many versions.
+    chosen = ("cuda" if counts["cuda"] else "cpu") if device == "auto" else device
+    if chosen not in counts:
+        raise InputError(f"there is no device {device!r}: choose auto, cpu, cuda or mps")
+    if counts[chosen] < count:
+        raise InputError(
+            f"torch finds {counts[chosen]} {chosen} devices and the run needs {count}: "
+            "pass --device cpu or fewer --devices"
+        )
+    return chosen
+
+
+def fit(
+    network: Network,
+    teacher: Network | None,
+    source: Source,
+    config: Config,
+    folder: RunFolder,
+    accelerator: str,
+    reporter: Reporter,
+) -> SaliencyTask:
+    """Train from the folder's checkpoint, if it has one, and return the finished task."""
+    step_samples = config.batch_size * config.devices
+    epoch_steps = math.ceil(len(source) * config.repeats / step_samples)
+    total_steps = config.epochs * epoch_steps if config.epochs else None
+    task = SaliencyTask(network, config, total_steps, teacher)
+    for name in ("lightning.pytorch", "lightning.fabric"):
+        logging.getLogger(name).setLevel(logging.ERROR)
+    with warnings.catch_warnings():
+        # Lightning's hints are for the author of a task, not for its user.
+        warnings.filterwarnings("ignore", module="lightning")
+        trainer = _trainer(
+            config, accelerator, epoch_steps, Monitor(task, folder, epoch_steps, reporter)
+        )
+        numbers = DrawNumbers(
+            lambda: trainer.global_step * step_samples + trainer.global_rank, config.devices
+        )
+        training = DataLoader(
+            Draws(source, config.seed),
+            config.batch_size,
+            sampler=numbers,
+            num_workers=_workers(config, accelerator),
+            pin_memory=accelerator == "cuda",
+        )
+        validation: DataLoader[Any] = DataLoader(
+            source.validation(),  # type: ignore[arg-type]
+            config.batch_size,
+            collate_fn=lambda samples: [to_tensors(sample) for sample in samples],
+        )
+        checkpoint = folder.checkpoint if folder.checkpoint.exists() else None
+        trainer.fit(task, training, validation, ckpt_path=checkpoint, weights_only=True)
+    return task
+
+
+def _trainer(config: Config, accelerator: str, epoch_steps: int, monitor: Monitor) -> Trainer:
+    """Set up one endless Lightning epoch, so that a resume can start at any step."""
+    precision: Any = "32-true"
+    if accelerator == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+        precision = "bf16-mixed" if native else "16-mixed"
+    return Trainer(
+        accelerator=accelerator,
+        devices=config.devices,
+        strategy="ddp" if config.devices > 1 else "auto",
+        # Naming the environment keeps Lightning from starting MPI to look for a cluster.
+        plugins=[LightningEnvironment()],
+        sync_batchnorm=accelerator == "cuda" and config.devices > 1,
+        use_distributed_sampler=False,
+        precision=precision,
+        benchmark=accelerator == "cuda",
+        gradient_clip_val=config.optimizer.clip,
+        max_epochs=-1,
+        val_check_interval=epoch_steps,
+        check_val_every_n_epoch=None,
+        num_sanity_val_steps=0,
+        callbacks=[monitor],
+        logger=False,
+        enable_checkpointing=False,
+        enable_progress_bar=False,
+        enable_model_summary=False,
+    )
+
+
+def _workers(config: Config, accelerator: str) -> int:
+    if config.workers is not None:
+        return config.workers
+    # On a CPU the network takes all the time, and every core.
+    return 0 if accelerator == "cpu" else min(8, ((os.cpu_count() or 1) - 1) // config.devices)

@@ -1,0 +1,107 @@
+"""A training run from start to finish: recipe, network, data, fit, model files."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from rsisod._version import __version__
+from rsisod.datasets.catalog import find_pairs
+from rsisod.models.export import export_onnx
+from rsisod.models.file import load_trained, save_model
+from rsisod.models.info import ModelInfo
+from rsisod.models.locate import run_files
+from rsisod.progress import Reporter
+from rsisod.training.api import DataOptions, StrPath, TrainingResult
+from rsisod.training.config import Config, load_config
+from rsisod.training.fit import choose_accelerator, fit
+from rsisod.training.folder import RunFolder
+from rsisod.training.pictures import PictureSource
+from rsisod.training.samples import Source
+from rsisod.training.start import starting_point
+from rsisod.training.task import SaliencyTask
+
+
+def run(
+    data: DataOptions,
+    config_file: StrPath | None,
+    options: Mapping[str, Any],
+    out: StrPath | None,
+    device: str,
+    resume: bool,
+    overwrite: bool,
+    reporter: Reporter,
+) -> TrainingResult:
+    """Do what `rsisod.train` describes."""
+    layers = data.dataset is None
+    config = load_config(config_file, options, layers=layers)
+    folder = RunFolder(Path(out) if out else _default_folder(config))
+    resumes = resume and folder.checkpoint.exists()
+    if resumes and config_file is None:
+        config = load_config(folder.config, options, layers=layers)
+    # With several devices, Lightning runs this whole program again for each further one.
+    is_first = os.environ.get("LOCAL_RANK", "0") == "0"
+    if is_first:
+        folder.check(config, resume=resume, overwrite=overwrite)
+    else:
+        reporter = Reporter()
+    accelerator = choose_accelerator(device, config.devices)
+
+    torch.manual_seed(config.seed)
+    network, info = starting_point(config, layers=layers, download=not resumes)
+    teacher = load_trained(config.teacher)[0] if config.teacher else None
+    source = _open_source(data, config, info, accelerator, reporter)
+    if is_first:
+        folder.start(config, resume=resume)
+    verb = "resuming" if resumes else "training"
+    reporter.message(f"{verb} {info.architecture} on {source.name}, on {accelerator}")
+    task = fit(network, teacher, source, config, folder, accelerator, reporter)
+    if not is_first:
+        raise SystemExit(0)
+
+    trained = task.average.cpu().eval()
+    provenance = {**info.provenance, **_provenance(task, source, accelerator)}
+    info = source.describe_model(trained, replace(info, provenance=provenance))
+    onnx_file, torch_file = run_files(folder.path)
+    save_model(trained, info, torch_file)
+    export_onnx(trained, info, onnx_file)
+    return TrainingResult(folder.path, onnx_file, task.scores)
+
+
+def _default_folder(config: Config) -> Path:
+    return Path("runs", re.sub(r"[^\w-]+", "-", Path(config.model).stem))
+
+
+def _open_source(
+    data: DataOptions, config: Config, info: ModelInfo, accelerator: str, reporter: Reporter
+) -> Source:
+    if data.dataset is None:
+        from rsisod.training.layers import LayerSource
+
+        return LayerSource(data, config, info, reporter)
+    train, held_out = (find_pairs(data.dataset, data.root, s, reporter) for s in ("train", "val"))
+    name = Path(data.dataset).resolve().name
+    source = PictureSource(name, train, held_out, info.window, config.augmentation)
+    if accelerator != "cpu":
+        source.preload()
+    return source
+
+
+def _provenance(task: SaliencyTask, source: Source, accelerator: str) -> dict[str, Any]:
+    config = task.config
+    # Model files get shared, so they hold no path of the machine that trained them.
+    recipe = config.model_dump(mode="json", exclude={"model", "teacher", "workers", "detection"})
+    return {
+        "rsisod": __version__,
+        "data": source.name,
+        "recipe": recipe,
+        "distilled": config.teacher is not None,
+        "samples": task.global_step * config.batch_size * config.devices,
+        "minutes": round(task.seconds / 60, 1),
+        "device": torch.cuda.get_device_name() if accelerator == "cuda" else accelerator,
+        "validation": {name: round(value, 4) for name, value in task.scores.items()},
+    }

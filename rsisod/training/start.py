@@ -1,0 +1,50 @@
+"""The network that a run starts from, and how its model file will describe it."""
+
+from rsisod.errors import InputError
+from rsisod.models.base import Network
+from rsisod.models.factory import build_network, full_options
+from rsisod.models.file import load_trained
+from rsisod.models.info import ModelInfo
+from rsisod.models.locate import DEFAULT_MODEL, is_architecture
+from rsisod.training.config import Config
+
+_DEFAULT_WINDOW = 288
+
+
+def starting_point(config: Config, *, layers: bool, download: bool) -> tuple[Network, ModelInfo]:
+    """Build a new network, or load the one to fine-tune.
+
+    Args:
+        config: The recipe.
+        layers: Whether the data is a user's layers, for which `alnet-lite` is the bundled model.
+        download: Whether ImageNet weights are needed; a checkpoint replaces them.
+    """
+    fine_tunes_bundled = layers and config.model == DEFAULT_MODEL and config.pretrained
+    if is_architecture(config.model) and not fine_tunes_bundled:
+        architecture: str | None = config.model
+        options = full_options(config.model, config.network)
+        network = build_network(config.model, config.pretrained and download, options)
+        window = config.window or _DEFAULT_WINDOW
+        provenance = {"start": "ImageNet backbone" if config.pretrained else "random weights"}
+    else:
+        if config.network:
+            raise InputError("config network cannot change a trained model: leave it out")
+        network, parent = load_trained(config.model)
+        architecture, options = parent.architecture, parent.options
+        window = config.window or parent.window
+        provenance = {"start": f"a model trained on {parent.provenance.get('data', 'other data')}"}
+    for size in (window, *config.augmentation.sizes):
+        if size % network.size_multiple:
+            raise InputError(f"config: size {size} must be a multiple of {network.size_multiple}")
+    defaults = config.detection
+    return network, ModelInfo(
+        architecture=architecture,
+        options=options,
+        window=window,
+        overlap=round(window * defaults.overlap),
+        scales=defaults.scales,
+        fusion=defaults.fusion,
+        min_score=defaults.min_score,
+        min_area=defaults.min_area,
+        provenance=provenance,
+    )

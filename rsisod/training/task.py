@@ -1,0 +1,139 @@
+"""The Lightning task. It knows networks and tensors, and no geography."""
+
+import copy
+import random
+import time
+from typing import Any
+
+import torch
+from lightning import LightningModule
+from torch import Tensor
+from torch.nn import functional as F
+
+from rsisod.errors import InputError
+from rsisod.evaluation.saliency import SaliencyMetrics
+from rsisod.models.alnet import ALNet
+from rsisod.models.base import Network, resize_like
+from rsisod.models.fipgnet import FIPGNet
+from rsisod.training.config import Config
+from rsisod.training.losses.alnet import alnet_loss
+from rsisod.training.losses.distillation import Distillation
+from rsisod.training.losses.pgnet import pgnet_loss
+from rsisod.training.optimization import (
+    averaged_tensors,
+    create_optimizer,
+    freeze,
+    rate_factor,
+    update_average,
+)
+
+
+class SaliencyTask(LightningModule):
+    """Trains a network until its steps or its time run out.
+
+    Attributes:
+        average: The running average of the network. It is what gets validated and saved.
+        scores: The figures of the last validation.
+    """
+
+    def __init__(
+        self, network: Network, config: Config, total_steps: int | None, teacher: Network | None
+    ) -> None:
+        super().__init__()
+        freeze(network, config.optimizer.frozen)
+        self.config, self.total_steps = config, total_steps
+        self.network = network.train().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.average: Network = copy.deepcopy(self.network).requires_grad_(False).eval()
+        self.distillation = None
+        if teacher is not None:
+            if not (isinstance(network, ALNet) and isinstance(teacher, ALNet)):
+                raise InputError("config teacher: both the teacher and the model must be ALNets")
+            self.distillation = Distillation(network, teacher)
+        self.scores: dict[str, float] = {}
+        self._started = time.monotonic()
+        self._earlier_seconds = 0.0
+
+    @property
+    def seconds(self) -> float:
+        """The time trained so far, counting that before a resume."""
+        return self._earlier_seconds + time.monotonic() - self._started
+
+    def progress(self, steps: float) -> float:
+        """Return the share of the run that is done after `steps`, by steps or by time."""
+        by_steps = steps / self.total_steps if self.total_steps else 0.0
+        by_time = self.seconds / (60 * self.config.max_time) if self.config.max_time else 0.0
+        return min(max(by_steps, by_time), 1.0)
+
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        pretrained = self.network.pretrained_parameters()
+        return create_optimizer(self.config.optimizer, self.parameters(), pretrained)
+
+    def on_train_start(self) -> None:
+        self._started = time.monotonic()
+        self._tensors = averaged_tensors(self.average), averaged_tensors(self.network)
+        if self.distillation is not None:
+            self.distillation.place(self.device)
+
+    def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
+        # Stochastic depth then repeats after a resume.
+        torch.manual_seed(hash((self.config.seed, self.global_step, self.global_rank)))
+        factor = rate_factor(self.config.optimizer, self._agreed_progress(self.global_step + 0.5))
+        for group in self.trainer.optimizers[0].param_groups:
+            group["lr"] = group["peak"] * factor
+
+    def training_step(self, batch: list[Tensor], batch_idx: int) -> Tensor:
+        image, target, weight = (
+            _as_image(batch[0]),
+            batch[1][:, None] / 255,
+            batch[2][:, None] / 255,
+        )
+        if sizes := self.config.augmentation.sizes:
+            size = random.Random(self.global_step).choice(sizes)
+            image, target, weight = (
+                F.interpolate(part, (size, size), mode="bilinear")
+                for part in (image, target, weight)
+            )
+        outputs = self.network.outputs(image)
+        if isinstance(self.network, FIPGNet):
+            return pgnet_loss(outputs, target, weight)
+        terms = self.config.loss
+        loss = alnet_loss(outputs, target, weight, terms.attention_weighted, terms.auxiliary)
+        if self.distillation is not None:
+            loss = loss + self.distillation(outputs, image, weight)
+        return loss
+
+    def on_train_batch_end(self, outputs: Any, batch: Any, batch_idx: int) -> None:
+        update_average(*self._tensors, self.config.optimizer.average, self.global_step)
+        self.trainer.should_stop = self._agreed_progress(self.global_step) >= 1
+
+    def on_validation_start(self) -> None:
+        self._metrics = SaliencyMetrics(quick=True)
+
+    def validation_step(self, batch: list[list[Tensor]], batch_idx: int) -> None:
+        # Float32, as in detection on a CPU; it also spares a GPU from tuning kernels again.
+        with torch.autocast(self.device.type, enabled=False):
+            logits = self.average(_as_image(torch.stack([image for image, _, _ in batch])))
+        for logit, (_, mask, valid) in zip(logits, batch, strict=True):
+            known = valid > 127
+            saliency = resize_like(logit[None], mask)[0, 0].sigmoid().nan_to_num() * known
+            self._metrics.update(
+                (255 * saliency).round().byte().cpu().numpy(), ((mask > 127) & known).cpu().numpy()
+            )
+
+    def on_validation_epoch_end(self) -> None:
+        self.scores = self._metrics.compute()
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint["seconds"], checkpoint["scores"] = self.seconds, self.scores
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self._earlier_seconds, self.scores = checkpoint["seconds"], checkpoint["scores"]
+
+    def _agreed_progress(self, steps: float) -> float:
+        """Return the first process's progress: clocks differ, and all must keep one rate."""
+        return self.trainer.strategy.broadcast(self.progress(steps))
+
+
+def _as_image(pixels: Tensor) -> Tensor:
+    """Turn N×H×W×3 bytes into N×3×H×W floats, which are then channels-last."""
+    return pixels.permute(0, 3, 1, 2) / 255
