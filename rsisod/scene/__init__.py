@@ -1,0 +1,25 @@
+"""A raster as 8-bit RGB with a validity mask, window by window, and its place on the ground."""
+
+from rsisod.scene.aoi import OutsideAoiError
+from rsisod.scene.files import redact
+from rsisod.scene.georeference import Georeference
+from rsisod.scene.layers import read_layer
+from rsisod.scene.opening import open_scene
+from rsisod.scene.options import ReadOptions
+from rsisod.scene.patch import Patch, fill_invalid
+from rsisod.scene.scene import Scene
+from rsisod.scene.sources import Source, find_sources
+
+__all__ = [
+    "Georeference",
+    "OutsideAoiError",
+    "Patch",
+    "ReadOptions",
+    "Scene",
+    "Source",
+    "fill_invalid",
+    "find_sources",
+    "open_scene",
+    "read_layer",
+    "redact",
+]

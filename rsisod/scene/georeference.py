@@ -1,0 +1,201 @@
+"""Where the pixels of a grid lie on the ground."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyproj
+import rasterio
+from affine import Affine
+from numpy.typing import NDArray
+from rasterio.control import GroundControlPoint
+from rasterio.io import DatasetReader
+from rasterio.rpc import RPC
+from rasterio.transform import GCPTransformer, RPCTransformer
+
+from rsisod.errors import SceneError
+
+Points = NDArray[np.float64]
+
+
+@dataclass(frozen=True, eq=False)
+class Georeference:
+    """Maps (col, row), with (0, 0) at the grid's top-left corner, to map (x, y) and back.
+
+    Exactly one of `transform`, `gcps` and `rpcs` is set.
+
+    Attributes:
+        crs: The CRS of the map coordinates, or None if they are the file's own.
+        transform: The mapping, if it is affine.
+        width: The grid's width in pixels.
+        height: The grid's height in pixels.
+        gcps: Ground control points, each (col, row, x, y).
+        rpcs: Rational polynomial coefficients, used at their mean terrain height.
+    """
+
+    crs: pyproj.CRS | None
+    transform: Affine | None
+    width: int = 1
+    height: int = 1
+    gcps: tuple[tuple[float, float, float, float], ...] = ()
+    rpcs: RPC | None = None
+
+    @classmethod
+    def from_dataset(cls, dataset: DatasetReader, crs: Any = None) -> "Georeference":
+        """Read the georeference of a file's own grid; `crs` replaces the file's CRS.
+
+        Raises:
+            SceneError: The file has no coordinates that `crs` could apply to, or unusable ones.
+        """
+        size = dataset.width, dataset.height
+        points, points_crs = dataset.gcps
+        if dataset.transform.is_degenerate:
+            raise SceneError("its geotransform has a pixel size of 0: georeference it again")
+        if not dataset.transform.is_identity:
+            return cls(_map_crs(crs or dataset.crs), dataset.transform, *size)
+        # Vendors ship RPCs with four rough corner GCPs, so the RPCs come first.
+        if dataset.rpcs:
+            return cls(pyproj.CRS.from_epsg(4326), None, *size, rpcs=dataset.rpcs)
+        if points:
+            known = _map_crs(crs or points_crs or dataset.crs)
+            return cls(known, None, *size, gcps=_control_points(points, known))
+        if crs:
+            raise SceneError(
+                "it has no map coordinates for --crs to apply to: put its world file beside it"
+            )
+        return cls(None, Affine.identity(), *size)
+
+    def to_map(self, xy: Points) -> Points:
+        """Turn N×2 pixel coordinates into map coordinates."""
+        cols, rows = np.asarray(xy, np.float64).reshape(-1, 2).T
+        if self.transform is not None or not len(cols):
+            return _apply(self.transform or Affine.identity(), cols, rows)
+        with rasterio.Env(), self._transformer() as transformer:
+            return np.column_stack(transformer.xy(rows, cols, self._heights(cols), offset="ul"))
+
+    def to_pixel(self, xy: Points) -> Points:
+        """Turn N×2 map coordinates into pixel coordinates."""
+        xs, ys = np.asarray(xy, np.float64).reshape(-1, 2).T
+        if self.crs is not None and self.crs.is_geographic:
+            xs = unwrap(xs, self._centre[0])
+        if self.transform is not None or not len(xs):
+            return _apply(~(self.transform or Affine.identity()), xs, ys)
+        with rasterio.Env(), self._transformer() as transformer:
+            rows, cols = transformer.rowcol(xs, ys, self._heights(xs), op=np.positive)
+        return np.column_stack([cols, rows])
+
+    def profile(self) -> dict[str, Any]:
+        """Give the keywords for `rasterio.open(..., "w")` that store this georeference."""
+        if self.rpcs is not None:
+            return {"rpcs": self.rpcs}
+        crs = rasterio.CRS.from_wkt(self.crs.to_wkt()) if self.crs else None
+        if self.gcps:
+            return {"crs": crs or rasterio.CRS(), "gcps": self._gdal_points()}
+        return {"crs": crs, "transform": self.transform}
+
+    def resized(self, width: int, height: int) -> "Georeference":
+        """Give the georeference of the same ground on a grid of another size."""
+        if (width, height) == (self.width, self.height):
+            return self
+        x, y = self.width / width, self.height / height
+        return replace(
+            self,
+            width=width,
+            height=height,
+            transform=self.transform and self.transform @ Affine.scale(x, y),
+            gcps=tuple((col / x, row / y, east, north) for col, row, east, north in self.gcps),
+            rpcs=self.rpcs and _scale_rpcs(self.rpcs, x, y),
+        )
+
+    @cached_property
+    def pixel_size(self) -> tuple[float, float] | None:
+        """The ground metres along a pixel's row and column, at the centre; None without a CRS.
+
+        Raises:
+            SceneError: The coordinates are impossible in the CRS.
+        """
+        if self.crs is None:
+            return None
+        geodetic, geod = self.crs.geodetic_crs, self.crs.get_geod()
+        assert geodetic is not None  # Every map CRS has these two.
+        assert geod is not None
+        to_angles = pyproj.Transformer.from_crs(self.crs, geodetic, always_xy=True)
+        degrees = math.degrees(geodetic.axis_info[0].unit_conversion_factor)
+        cross = np.array([[-0.5, 0], [0, -0.5], [0.5, 0], [0, 0.5]])
+        # The centre of a part of a geostationary disc may lie off the Earth.
+        for place in [(0.5, 0.5), (0.1, 0.1), (0.9, 0.1), (0.1, 0.9), (0.9, 0.9)]:
+            points = self.to_map(cross + np.multiply(place, (self.width, self.height)))
+            lon, lat = np.multiply(to_angles.transform(*points.T), degrees)
+            across, down = geod.inv(lon[:2], lat[:2], lon[2:], lat[2:])[2]
+            if across > 0 and down > 0 and abs(lon).max() <= 540:
+                return float(across), float(down)
+        raise SceneError(
+            f"its coordinates lie off the Earth in {self.crs.name}: give the right CRS with --crs"
+        )
+
+    @property
+    def resolution(self) -> float | None:
+        """Ground metres a pixel, at the centre; None without a CRS."""
+        return math.sqrt(math.prod(self.pixel_size)) if self.pixel_size else None
+
+    @cached_property
+    def _centre(self) -> tuple[float, float]:
+        x, y = self.to_map(np.array([[self.width / 2, self.height / 2]]))[0]
+        return x, y
+
+    def _gdal_points(self) -> list[GroundControlPoint]:
+        return [GroundControlPoint(row, col, x, y) for col, row, x, y in self.gcps]
+
+    def _heights(self, like: Points) -> Points:
+        return np.full_like(like, self.rpcs.height_off if self.rpcs else 0.0)
+
+    def _transformer(self) -> Any:
+        # A new one for each call, since GDAL's can be neither pickled nor shared by threads.
+        if self.rpcs is None:
+            return GCPTransformer(self._gdal_points())
+        return RPCTransformer(self.rpcs, RPC_PIXEL_ERROR_THRESHOLD=1e-4, RPC_MAX_ITERATIONS=50)
+
+
+def unwrap(longitudes: Points, centre: float) -> Points:
+    """Move longitudes by whole turns to within 180° of a centre."""
+    with np.errstate(invalid="ignore"):
+        return longitudes - 360 * np.round((longitudes - centre) / 360)
+
+
+def _apply(transform: Affine, xs: Points, ys: Points) -> Points:
+    a, b, c, d, e, f = transform[:6]
+    return np.column_stack([a * xs + b * ys + c, d * xs + e * ys + f])
+
+
+def _map_crs(crs: Any) -> pyproj.CRS | None:
+    """Convert to pyproj. A local engineering CRS has no place on the Earth, and counts as none."""
+    if not crs:
+        return None
+    known = pyproj.CRS.from_user_input(crs)
+    return known if known.is_projected or known.is_geographic else None
+
+
+def _control_points(
+    points: list[GroundControlPoint], crs: pyproj.CRS | None
+) -> tuple[tuple[float, float, float, float], ...]:
+    table = np.array([(point.col, point.row, point.x, point.y) for point in points], np.float64)
+    if np.linalg.matrix_rank(table[:, :2] - table[0, :2]) < 2:
+        raise SceneError("it needs three or more control points that are not in a line")
+    if crs is not None and crs.is_geographic:
+        together = unwrap(table[:, 2], table[0, 2])
+        if 0 < np.ptp(together) < 90:  # Across the antimeridian, and not a map of the world.
+            table[:, 2] = together
+    return tuple(map(tuple, table.tolist()))
+
+
+def _scale_rpcs(rpcs: RPC, x: float, y: float) -> RPC:
+    # RPCs count from the centre of the first pixel.
+    scaled = {
+        "samp_off": (rpcs.samp_off + 0.5) / x - 0.5,
+        "line_off": (rpcs.line_off + 0.5) / y - 0.5,
+        "samp_scale": rpcs.samp_scale / x,
+        "line_scale": rpcs.line_scale / y,
+    }
+    return RPC(**rpcs.to_dict() | scaled)

@@ -1,0 +1,60 @@
+"""Reading the user's vector files: areas of interest, labels and truth."""
+
+import os
+import warnings
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rsisod.errors import InputError
+from rsisod.scene.files import display_name, is_local, redact
+
+if TYPE_CHECKING:
+    from geopandas import GeoDataFrame
+
+_LAYER_MARK = "|layername="
+
+
+def read_layer(path: str | os.PathLike[str]) -> "GeoDataFrame":
+    """Read a vector file. `FILE|layername=NAME`, as QGIS writes it, picks one of several layers.
+
+    Raises:
+        InputError: The file is missing or unreadable, or it is not clear which layer is meant.
+    """
+    import geopandas
+    from pyogrio.errors import DataLayerError, DataSourceError
+    from shapely.errors import GEOSException
+
+    file, _, layer = os.fspath(path).partition(_LAYER_MARK)
+    name = display_name(file)
+    if is_local(file) and not os.path.lexists(file):
+        raise InputError(f"{file} does not exist: check the path")
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # GDAL's remarks on open rings, which are mended.
+            if Path(name).suffix.lower() in (".parquet", ".geoparquet"):
+                return geopandas.read_parquet(file)
+            return geopandas.read_file(file, layer=_choose_layer(file, layer), on_invalid="fix")
+    except (DataSourceError, DataLayerError, GEOSException, OSError, ValueError) as error:
+        reason = " ".join(redact(str(error)).split()).partition(";")[0].rstrip(".")
+        raise InputError(
+            f"{name} cannot be read as a vector file ({reason}): save it as GeoPackage or GeoJSON"
+        ) from None
+
+
+def _choose_layer(file: str, wanted: str) -> str:
+    import pyogrio
+
+    name = display_name(file)
+    kinds = {layer: kind for layer, kind in pyogrio.list_layers(file) if kind}
+    if not kinds:
+        raise InputError(f"{name} has no layer with geometry: give a file of polygons")
+    if wanted in kinds:
+        return wanted
+    areas = [layer for layer, kind in kinds.items() if "Point" not in kind and "Line" not in kind]
+    choices = list(kinds) if wanted else areas or list(kinds)
+    if wanted or len(choices) > 1:
+        raise InputError(
+            f"{name} has the layers {', '.join(choices)}: "
+            f'choose one, as in "{name}{_LAYER_MARK}{choices[0]}"'
+        )
+    return str(choices[0])

@@ -1,0 +1,130 @@
+"""Which files are tiles of one picture, and where each lies in it."""
+
+from collections import defaultdict
+from contextlib import closing
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import shapely
+from affine import Affine
+from numpy.typing import NDArray
+from rasterio.crs import CRS
+from rasterio.io import DatasetReader
+from rasterio.windows import Window
+
+from rsisod.errors import SceneError
+from rsisod.scene.files import open_dataset, reading
+from rsisod.scene.raster import Tile
+
+_MARGIN = 0.2  # The share of a tile that may overlap a neighbour as a delivery's buffer.
+_SAME_GROUND = 0.9  # From this share on, two files show the same ground twice.
+
+
+@dataclass(frozen=True)
+class Header:
+    """What decides whether a file fits beside another."""
+
+    path: str
+    width: int
+    height: int
+    transform: Affine
+    crs: CRS | None
+    layout: tuple[Any, ...]
+
+    @classmethod
+    def from_dataset(cls, dataset: DatasetReader, path: str) -> "Header":
+        """Take the header of an open file."""
+        layout = (dataset.dtypes, dataset.colorinterp, dataset.descriptions)
+        layout += (dataset.scales, dataset.offsets)
+        return cls(path, dataset.width, dataset.height, dataset.transform, dataset.crs, layout)
+
+    def fits(self, other: "Header") -> bool:
+        """Tell whether both have the same CRS, pixel size, orientation and bands."""
+        if any(t.is_identity or t.is_degenerate for t in (self.transform, other.transform)):
+            return False
+        a, b, _, d, e, _ = (~self.transform @ other.transform)[:6]
+        drift = max(abs(a - 1), abs(b), abs(d), abs(e - 1)) * max(other.width, other.height)
+        return drift < 0.25 and self.layout == other.layout and self.crs == other.crs
+
+
+def place_tiles(headers: list[Header]) -> tuple[Tile, ...]:
+    """Give each file its place, to the nearest pixel, in the box around them all."""
+    inverse = ~headers[0].transform
+    corners = np.rint([inverse @ (h.transform.c, h.transform.f) for h in headers]).astype(int)
+    places = (corners - corners.min(axis=0)).tolist()
+    return tuple(
+        Tile(header.path, col, row, header.width, header.height)
+        for header, (col, row) in zip(headers, places, strict=True)
+    )
+
+
+def group_tiles(headers: list[Header]) -> list[list[Header]]:
+    """Sort files into mosaics. A file that touches no other is a group of one."""
+    families: list[list[Header]] = []
+    for header in headers:
+        family = next((family for family in families if family[0].fits(header)), None)
+        if family is None:
+            families.append([header])
+        else:
+            family.append(header)
+    return [
+        [family[index] for index in sorted(group)]
+        for family in families
+        for group in (_connect(place_tiles(family)) if len(family) > 1 else [{0}])
+    ]
+
+
+def _connect(tiles: tuple[Tile, ...]) -> list[set[int]]:
+    """Join neighbours into groups, but never two files that show the same ground differently."""
+    boxes = np.array([shapely.box(t.col, t.row, t.col + t.width, t.row + t.height) for t in tiles])
+    neighbours, rivals = [], defaultdict(set)
+    for i, j in shapely.STRtree(boxes).query(boxes, "intersects").T.tolist():
+        if i >= j or not (shared := boxes[i] & boxes[j]).length:
+            continue
+        share = shared.area / min(boxes[i].area, boxes[j].area)
+        if share <= _MARGIN or (share < _SAME_GROUND and _agree(tiles[i], tiles[j], shared)):
+            neighbours.append((i, j))
+        else:
+            rivals[i].add(j)
+            rivals[j].add(i)
+    if rivals:  # Two dates of one tile grid: each tile goes with those that are named like it.
+        neighbours.sort(key=lambda pair: _likeness(*(tiles[i].path for i in pair)), reverse=True)
+    groups = [{index} for index in range(len(tiles))]
+    for i, j in neighbours:
+        small, large = sorted((groups[i], groups[j]), key=len)
+        if small is not large and not any(rivals[index] & large for index in small):
+            large |= small
+            for index in small:
+                groups[index] = large
+    return list({id(group): group for group in groups}.values())
+
+
+def _likeness(first: str, second: str) -> tuple[bool, float]:
+    a, b = Path(first), Path(second)
+    return a.parent == b.parent, SequenceMatcher(None, a.name, b.name).ratio()
+
+
+def _agree(first: Tile, second: Tile, shared: shapely.Polygon) -> bool:
+    """Tell whether two files hold the same picture where they overlap, but for compression."""
+    left, top, right, bottom = map(int, shared.bounds)
+    width, height = min(right - left, 512), min(bottom - top, 512)
+    middle = Window((left + right - width) // 2, (top + bottom - height) // 2, width, height)
+    try:
+        a, b = _first_band(first, middle), _first_band(second, middle)
+    except SceneError:
+        return False
+    both = (a != 0) & (b != 0)
+    if not both.any():  # Each has its collar where the other has its picture.
+        return True
+    return bool(np.abs(a - b)[both].mean() <= 0.2 * a[both].std())
+
+
+def _first_band(tile: Tile, window: Window) -> NDArray[np.float64]:
+    left, top, width, height = window.flatten()
+    with closing(open_dataset(tile.path)) as dataset, reading(tile.path):
+        values = dataset.read(1, window=Window(left - tile.col, top - tile.row, width, height))
+        empty = ~np.isfinite(values) | (values == dataset.nodata)
+    return np.where(empty, 0.0, values.astype(np.float64))

@@ -1,0 +1,110 @@
+"""Opening a scene: its working grid, its area of interest and the rules for its pixels."""
+
+import os
+from contextlib import closing
+from dataclasses import replace
+
+from affine import Affine
+from rasterio.io import DatasetReader
+from rasterio.windows import Window
+
+from rsisod.errors import SceneError
+from rsisod.scene.aoi import read_aoi
+from rsisod.scene.files import MAX_PIXELS, check_complete, display_name, open_dataset, reading
+from rsisod.scene.georeference import Georeference
+from rsisod.scene.options import ReadOptions
+from rsisod.scene.picture import Picture, survey
+from rsisod.scene.raster import Tile
+from rsisod.scene.resampling import rescale
+from rsisod.scene.scene import Scene
+from rsisod.scene.sources import Source, find_sources
+
+_TOLERANCE = 0.02  # A difference in pixel size that is not worth the blur of resampling.
+_MAX_STRETCH = 4  # How far the long side of an oblong pixel is divided to make it square.
+_DEFAULTS = ReadOptions()
+
+
+def open_scene(source: Source | str | os.PathLike[str], options: ReadOptions = _DEFAULTS) -> Scene:
+    """Open a raster file, a URL, a folder of tiles, or a result of `find_sources`.
+
+    Raises:
+        SceneError: It cannot be read, or how to read it is ambiguous.
+        OutsideAoiError: The area of interest does not touch it.
+        InputError: The area of interest cannot be read.
+    """
+    if not isinstance(source, Source):
+        found = find_sources([source])
+        if len(found) > 1:
+            name = display_name(os.fspath(source))
+            raise SceneError(f"{name} holds {len(found)} separate scenes: name one of them")
+        source = found[0]
+    with closing(open_dataset(source.path)) as dataset, reading(source.path):
+        try:
+            return _open(source, dataset, options)
+        except SceneError as error:
+            if str(error).startswith(display_name(source.path)):
+                raise
+            raise type(error)(f"{source.name}: {error}") from None
+
+
+def _open(source: Source, dataset: DatasetReader, options: ReadOptions) -> Scene:
+    tiles = source.tiles or (Tile(source.path, 0, 0, dataset.width, dataset.height),)
+    native = _around(tiles, Georeference.from_dataset(dataset, options.crs))
+    georef = _working_grid(native, options.resolution)
+    region = Window(0, 0, native.width, native.height)
+    aoi = read_aoi(options.aoi, georef) if options.aoi is not None else None
+    if aoi:
+        box = rescale(aoi.box, native.width / georef.width, native.height / georef.height)
+        region = box.intersection(region)
+    else:
+        check_complete(dataset, source.path)
+    picture = survey(dataset, tiles, options, region)
+    shrink = min(native.width / georef.width, native.height / georef.height)
+    return Scene(source, georef, native, _use_overview(picture, dataset, shrink), aoi)
+
+
+def _around(tiles: tuple[Tile, ...], first: Georeference) -> Georeference:
+    """Widen the first tile's georeference to the box around all tiles."""
+    if len(tiles) == 1:
+        return first
+    return Georeference(
+        first.crs,
+        first.transform @ Affine.translation(-tiles[0].col, -tiles[0].row),
+        max(tile.col + tile.width for tile in tiles),
+        max(tile.row + tile.height for tile in tiles),
+    )
+
+
+def _working_grid(native: Georeference, resolution: float | None) -> Georeference:
+    """Choose a grid with square pixels, of the size asked for or else of the finer side."""
+    sides = native.pixel_size
+    if sides is None:
+        if resolution is not None:
+            raise SceneError("it has no CRS, so --resolution has no meaning: give one with --crs")
+        return native
+    target = resolution or max(min(sides), max(sides) / _MAX_STRETCH)
+    if all(abs(side / target - 1) <= _TOLERANCE for side in sides):
+        return native
+    width, height = native.width * sides[0] / target, native.height * sides[1] / target
+    if width * height > MAX_PIXELS:
+        raise SceneError(
+            f"at {target:g} m it has more than the limit of 10^12 pixels: use a larger --resolution"
+        )
+    return native.resized(max(round(width), 1), max(round(height), 1))
+
+
+def _use_overview(picture: Picture, dataset: DatasetReader, shrink: float) -> Picture:
+    """Read from an overview that is still twice as fine as the working grid, if there is one.
+
+    The averaging that is left hides how the overview was made.
+    """
+    raster = picture.raster
+    factors = dataset.overviews(raster.bands.indexes[0])
+    usable = [(factor, level) for level, factor in enumerate(factors) if factor * 2 <= shrink]
+    # Averaging has mixed an untagged collar into the picture of an overview.
+    if not usable or len(raster.tiles) > 1 or picture.collar:
+        return picture
+    path, level = raster.tiles[0].path, max(usable)[1]
+    with closing(open_dataset(path, level)) as overview:
+        tile = Tile(path, 0, 0, overview.width, overview.height)
+    return replace(picture, raster=replace(raster, tiles=(tile,), overview=level))

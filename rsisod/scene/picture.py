@@ -1,0 +1,111 @@
+"""From stored values to RGB and validity, by rules that are decided once for a scene."""
+
+from contextlib import closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from rasterio.io import DatasetReader
+from rasterio.windows import Window
+
+from rsisod.scene.bands import choose_bands
+from rsisod.scene.collar import Collar, find_collar
+from rsisod.scene.files import open_dataset
+from rsisod.scene.options import ReadOptions
+from rsisod.scene.patch import Patch
+from rsisod.scene.raster import Pixels, Raster, Tile, has_mask_band
+from rsisod.scene.sampling import alpha_threshold, sample
+from rsisod.scene.stretch import Stretch, fit_stretch
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A scene as 8-bit RGB on the grid of its files.
+
+    Attributes:
+        raster: The stored values.
+        collar: The untagged collar, if there is one.
+        stretch: The tone curve, or None for 8-bit values as they are.
+        validity: What marks pixels as invalid, in words.
+    """
+
+    raster: Raster
+    collar: Collar | None
+    stretch: Stretch | None
+    validity: tuple[str, ...]
+
+    def read(self, window: Window) -> Patch:
+        """Read a window of the files' grid."""
+        values, valid = self.raster.read(window)
+        if self.collar:
+            valid &= ~self.collar.covers(values, window, self.raster.extent)
+        rgb = self.stretch.apply(values) if self.stretch else values
+        if not valid.all():
+            rgb *= valid
+        return Patch(rgb if len(rgb) == 3 else np.repeat(rgb, 3, axis=0), valid)
+
+
+def survey(
+    dataset: DatasetReader, tiles: tuple[Tile, ...], options: ReadOptions, region: Window
+) -> Picture:
+    """Decide how to read a scene.
+
+    Args:
+        dataset: The first tile, which speaks for the bands of all.
+        tiles: The scene's files.
+        options: The user's overrides.
+        region: The part of the files' grid that will be processed.
+    """
+    bands = choose_bands(dataset, options.bands)
+    first = bands.indexes[0]
+    dtype = "uint8" if bands.palette else dataset.dtypes[first - 1]
+    nodata = dataset.nodatavals[first - 1] if options.nodata is None else options.nodata
+    with closing(Raster(tiles, bands, dtype, options.nodata)) as raster:
+        if bands.alpha:
+            opaque = alpha_threshold(raster, region, dataset.dtypes[bands.alpha - 1])
+            raster = replace(raster, opaque=opaque)
+        masked = has_mask_band(dataset, first)
+        collar = None
+        if options.nodata in (None, 0):
+            lossy = dtype == "uint8" and not masked and not raster.opaque and _is_lossy(dataset)
+            collar = find_collar(raster, region, lossy)
+        stretch = _choose_stretch(dataset, raster, collar, options.value_range)
+    marks = {
+        f"{nodata or 0:g}": nodata is not None and not np.isnan(nodata),
+        "NaN": dtype.startswith("float"),
+        "mask band": masked,
+        f"alpha band {bands.alpha}": raster.opaque is not None,
+        "untagged black collar": collar is not None,
+    }
+    return Picture(raster, collar, stretch, tuple(mark for mark, used in marks.items() if used))
+
+
+def _is_lossy(dataset: DatasetReader) -> bool:
+    sources = dataset.files[1:] if dataset.driver == "VRT" else []
+    if source := next(
+        (file for file in sources if Path(file).suffix not in (".ovr", ".msk")), None
+    ):
+        with closing(open_dataset(source)) as inner:
+            return inner.driver != "VRT" and _is_lossy(inner)
+    structure = dataset.tags(ns="IMAGE_STRUCTURE")
+    codec = f"{dataset.driver} {structure.get('COMPRESSION')}".upper()
+    lossless = structure.get("COMPRESSION_REVERSIBILITY") == "LOSSLESS"
+    return not lossless and any(name in codec for name in ("JPEG", "JP2", "WEBP", "JXL", "ECW"))
+
+
+def _choose_stretch(
+    dataset: DatasetReader,
+    raster: Raster,
+    collar: Collar | None,
+    value_range: tuple[float, float] | None,
+) -> Stretch | None:
+    if value_range:
+        return Stretch(tuple(value_range))
+    if raster.dtype == "uint8":
+        return None
+    values, valid = sample(raster, raster.extent)
+    if collar:
+        valid &= ~collar.is_black(values)
+    scales = [abs(dataset.scales[index - 1]) or 1.0 for index in raster.bands.indexes]
+    offsets = [dataset.offsets[index - 1] for index in raster.bands.indexes]
+    return fit_stretch(Pixels(values, valid), scales, offsets)

@@ -1,0 +1,141 @@
+"""The stored values of a scene, which is one file or many tiles, and which of them are valid."""
+
+import math
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from rasterio.enums import MaskFlags
+from rasterio.io import DatasetReader
+from rasterio.windows import Window
+
+from rsisod.scene.bands import Bands
+from rsisod.scene.files import Handles
+
+
+class Tile(NamedTuple):
+    """A file and its place in the scene, in pixels."""
+
+    path: str
+    col: int
+    row: int
+    width: int
+    height: int
+
+
+class Pixels(NamedTuple):
+    """Stored values, C×H×W, and their H×W validity."""
+
+    values: NDArray[Any]
+    valid: NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class Raster:
+    """Reads chosen bands on the files' own grid. It can be pickled and shared by threads.
+
+    Attributes:
+        tiles: The files. Where they overlap, the first that has data is used.
+        bands: The bands to read.
+        dtype: The type of the values that come out.
+        nodata: Replaces the files' nodata tags.
+        opaque: The least alpha of a valid pixel, or None if the alpha band is no mask.
+        overview: The overview level that `tiles` describe, or None for full resolution.
+    """
+
+    tiles: tuple[Tile, ...]
+    bands: Bands
+    dtype: str
+    nodata: float | None = None
+    opaque: float | None = None
+    overview: int | None = None
+    handles: Handles = field(default_factory=Handles, repr=False)
+
+    @cached_property
+    def _boxes(self) -> NDArray[np.int64]:
+        return np.array([(t.col, t.row, t.col + t.width, t.row + t.height) for t in self.tiles])
+
+    @cached_property
+    def extent(self) -> Window:
+        """The box around all tiles."""
+        return Window(0, 0, *self._boxes[:, 2:].max(axis=0).tolist())
+
+    def read(self, window: Window, step: int = 1) -> Pixels:
+        """Read a window, or about every `step`th pixel of it.
+
+        Raises:
+            SceneError: A file is damaged or can no longer be reached.
+        """
+        shape = math.ceil(window.height / step), math.ceil(window.width / step)
+        if len(self.tiles) == 1:
+            return self._read_file(self.tiles[0].path, window, shape)
+        count = 3 if self.bands.palette else len(self.bands.indexes)
+        values, valid = np.zeros((count, *shape), self.dtype), np.zeros(shape, bool)
+        origin, size = np.tile(window.flatten()[:2], 2), np.tile(window.flatten()[2:], 2)
+        parts = np.clip(self._boxes - origin, 0, size)
+        places = np.rint(parts * np.tile(shape[::-1], 2) / size).astype(int)
+        for index in np.flatnonzero((places[:, 2:] > places[:, :2]).all(axis=1)):
+            tile = self.tiles[index]
+            x0, y0, x1, y1 = (parts[index] + origin).tolist()
+            left, top, right, bottom = places[index].tolist()
+            part = Window(x0 - tile.col, y0 - tile.row, x1 - x0, y1 - y0)
+            new = self._read_file(tile.path, part, (bottom - top, right - left))
+            _paste(new, Pixels(values[:, top:bottom, left:right], valid[top:bottom, left:right]))
+        return Pixels(values, valid)
+
+    def close(self) -> None:
+        """Close the files. A later read opens them again."""
+        self.handles.close()
+
+    def _read_file(self, path: str, window: Window, shape: tuple[int, int]) -> Pixels:
+        indexes = self.bands.indexes
+        with self.handles.borrow(path, self.overview) as dataset:
+            values = dataset.read(indexes, window=window, out_shape=(len(indexes), *shape))
+            nodata = dataset.nodatavals[indexes[0] - 1] if self.nodata is None else self.nodata
+            valid = _has_data(values, nodata)
+            if has_mask_band(dataset, indexes[0]):
+                valid &= dataset.read_masks(indexes[0], window=window, out_shape=shape) > 0
+            if self.opaque is not None:
+                valid &= (
+                    dataset.read(self.bands.alpha, window=window, out_shape=shape) >= self.opaque
+                )
+            if self.bands.palette:
+                colours = _colour_table(dataset, indexes[0]).take(values[0], axis=1, mode="clip")
+                values, valid = colours[:3], valid & (colours[3] > 0)
+        return Pixels(values, valid)
+
+
+def has_mask_band(dataset: DatasetReader, index: int) -> bool:
+    """Tell whether a band has a stored mask, and not one that GDAL derives from alpha or a tag."""
+    return dataset.mask_flag_enums[index - 1] in ([MaskFlags.per_dataset], [])
+
+
+def _has_data(values: NDArray[Any], nodata: float | None) -> NDArray[np.bool_]:
+    floating = values.dtype.kind == "f"
+    valid: NDArray[np.bool_] = np.ones(values.shape[1:], bool)
+    if floating:
+        valid &= np.isfinite(values).all(axis=0)
+    if nodata is None or math.isnan(nodata):
+        return valid
+    with np.errstate(over="ignore"):
+        differs = values != (values.dtype.type(nodata) if floating or nodata == 0 else nodata)
+    # A deep shadow has 0 in some bands and a white roof 255, but no picture has -9999 in any.
+    natural = nodata == 0 or values.dtype == np.uint8
+    valid &= differs.any(axis=0) if natural else differs.all(axis=0)
+    return valid
+
+
+def _colour_table(dataset: DatasetReader, index: int) -> NDArray[np.uint8]:
+    return np.array(list(dataset.colormap(index).values()), np.uint8).T
+
+
+def _paste(new: Pixels, onto: Pixels) -> None:
+    if not onto.valid.any():
+        onto.values[:], onto.valid[:] = new
+        return
+    # Black gives way too: it may be one tile's untagged collar over its neighbour's picture.
+    wanted = new.valid & ~(onto.valid & onto.values.any(axis=0))
+    np.copyto(onto.values, new.values, where=wanted)
+    onto.valid[wanted] = True

@@ -1,0 +1,121 @@
+"""Changing a grid's resolution so that a pixel's value never depends on the window asked for."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from rasterio.windows import Window
+
+from rsisod.scene.patch import Patch
+
+_PIECE = 2**20  # Source pixels to hold at once.
+
+
+class Grid(NamedTuple):
+    """A picture of some size that can be read by window."""
+
+    width: int
+    height: int
+    read: Callable[[Window], Patch]
+
+
+class _Taps(NamedTuple):
+    """Along one axis: the source pixels that make up each new one, and their weights."""
+
+    start: int
+    count: int
+    indexes: NDArray[np.intp]
+    weights: NDArray[np.float32]
+
+
+def resized(source: Grid, width: int, height: int) -> Grid:
+    """Give the same ground at another size: by area when shrinking, bilinearly when enlarging."""
+    if (width, height) == source[:2]:
+        return source
+
+    def read(window: Window) -> Patch:
+        cols = _taps(window.col_off, window.width, width, source.width)
+        rows = _taps(window.row_off, window.height, height, source.height)
+        rgb, valid = source.read(Window(cols.start, rows.start, cols.count, rows.count))
+        sums = _weigh(_weigh(np.concatenate([rgb, valid[None]]), rows, axis=1), cols, axis=2)
+        valid = sums[3] >= 0.5
+        return Patch(np.rint(sums[:3] / np.maximum(sums[3], 0.5) * valid).astype(np.uint8), valid)
+
+    cost = max(source.width * source.height / (width * height), 1)
+    return Grid(width, height, lambda window: _in_pieces(read, window, cost))
+
+
+def reduced(source: Grid, scale: int) -> Grid:
+    """Give a grid whose pixels are the mean of the valid ones among scale × scale."""
+    if scale == 1:
+        return source
+
+    def read(window: Window) -> Patch:
+        left, top, width, height = (number * scale for number in window.flatten())
+        width, height = min(width, source.width - left), min(height, source.height - top)
+        rgb, valid = source.read(Window(left, top, width, height))
+        counts = _block_sums(valid[None], scale)[0]
+        means = (_block_sums(rgb, scale) + counts // 2) // np.maximum(counts, 1)
+        return Patch(means.astype(np.uint8), counts > 0)
+
+    size = math.ceil(source.width / scale), math.ceil(source.height / scale)
+    return Grid(*size, lambda window: _in_pieces(read, window, scale**2))
+
+
+def rescale(window: Window, x: float, y: float) -> Window:
+    """Give the window that covers the same ground on a grid with x and y times as many pixels."""
+    (top, bottom), (left, right) = window.toranges()
+    left, top = math.floor(left * x), math.floor(top * y)
+    return Window(left, top, math.ceil(right * x) - left, math.ceil(bottom * y) - top)
+
+
+def _in_pieces(read: Callable[[Window], Patch], window: Window, cost: float) -> Patch:
+    """Read a window in halves until each needs few source pixels, at `cost` for each of its own."""
+    left, top, width, height = window.flatten()
+    if width * height * cost <= _PIECE or width * height == 1:
+        return read(window)
+    # Wide pieces suit files that are stored in rows.
+    if height > 1 and width <= 16 * height:
+        axis, half = -2, height // 2
+        parts = Window(left, top, width, half), Window(left, top + half, width, height - half)
+    else:
+        axis, half = -1, width // 2
+        parts = Window(left, top, half, height), Window(left + half, top, width - half, height)
+    rgbs, valids = zip(*(_in_pieces(read, part, cost) for part in parts), strict=True)
+    return Patch(np.concatenate(rgbs, axis), np.concatenate(valids, axis))
+
+
+def _taps(start: int, count: int, size: int, source_size: int) -> _Taps:
+    factor = source_size / size
+    reach = max(factor, 1)  # A box one source pixel wide interpolates linearly.
+    centres = (np.arange(start, start + count) + 0.5) * factor
+    low, high = np.clip([centres - reach / 2, centres + reach / 2], 0, source_size)
+    indexes = low.astype(np.intp) + np.arange(math.ceil(reach) + 1)[:, None]
+    weights = np.maximum(np.minimum(indexes + 1, high) - np.maximum(indexes, low), 0) / (high - low)
+    indexes = np.minimum(indexes, source_size - 1)
+    first, last = int(indexes[0, 0]), int(indexes[-1, -1])
+    return _Taps(first, last - first + 1, indexes - first, weights.astype(np.float32))
+
+
+def _weigh(array: NDArray[Any], taps: _Taps, axis: int) -> NDArray[np.float32]:
+    weights = taps.weights[:, :, None] if axis == 1 else taps.weights
+    total: NDArray[np.float32] = array.take(taps.indexes[0], axis) * weights[0]
+    for indexes, weight in zip(taps.indexes[1:], weights[1:], strict=True):
+        total += array.take(indexes, axis) * weight
+    return total
+
+
+def _block_sums(array: NDArray[Any], scale: int) -> NDArray[Any]:
+    count, height, width = array.shape
+    dtype = np.min_scalar_type(256 * scale**2)
+    rows = np.zeros((count, math.ceil(height / scale), width), dtype)
+    for offset in range(scale):
+        part = array[:, offset::scale]
+        rows[:, : part.shape[1]] += part
+    sums = np.zeros((*rows.shape[:2], math.ceil(width / scale)), dtype)
+    for offset in range(scale):
+        part = rows[:, :, offset::scale]
+        sums[:, :, : part.shape[2]] += part
+    return sums

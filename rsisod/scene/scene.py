@@ -1,0 +1,154 @@
+"""An open scene on its working grid."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from rasterio.windows import Window
+
+from rsisod.scene.aoi import Aoi
+from rsisod.scene.georeference import Georeference
+from rsisod.scene.patch import Patch
+from rsisod.scene.picture import Picture
+from rsisod.scene.resampling import Grid, reduced, rescale, resized
+from rsisod.scene.sampling import sample
+from rsisod.scene.sources import Source
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Scene:
+    """A raster at the resolution that the model sees, with pixels square on the ground.
+
+    Threads may read it at once. A pickled copy opens the files again and reads them by the
+    same rules.
+
+    Attributes:
+        source: Where it comes from.
+        georef: The working grid's place on the ground.
+        native: The same for the files' own grid.
+    """
+
+    source: Source
+    georef: Georeference
+    native: Georeference
+    _picture: Picture
+    _aoi: Aoi | None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Close the files."""
+        self._picture.raster.close()
+
+    @property
+    def name(self) -> str:
+        """What to call the scene in messages and results."""
+        return self.source.name
+
+    @property
+    def width(self) -> int:
+        """The working grid's width in pixels."""
+        return self.georef.width
+
+    @property
+    def height(self) -> int:
+        """The working grid's height in pixels."""
+        return self.georef.height
+
+    @property
+    def region(self) -> Window:
+        """The part to process: the box around the AOI, or else the whole grid."""
+        return self._aoi.box if self._aoi else Window(0, 0, self.width, self.height)
+
+    def touches(self, window: Window) -> bool:
+        """Tell, without reading pixels, whether any of a window may lie in the AOI."""
+        return self._aoi is None or self._aoi.touches(window)
+
+    def inside(self, window: Window) -> NDArray[np.bool_]:
+        """Mark the pixels of a window that lie in the AOI; all of them without one."""
+        if self._aoi is None:
+            return np.ones((window.height, window.width), bool)
+        return self._aoi.inside(window)
+
+    def read(self, window: Window, scale: int = 1) -> Patch:
+        """Read a window of the working grid, or of that grid made `scale` times coarser.
+
+        Raises:
+            SceneError: A file is damaged or can no longer be reached.
+            ValueError: The window is empty or reaches outside the grid.
+        """
+        extent = self._picture.raster.extent
+        stored = Grid(extent.width, extent.height, self._picture.read)
+        grid = reduced(resized(stored, self.width, self.height), scale)
+        left, top, width, height = map(int, window.flatten())
+        if not (0 <= left < left + width <= grid.width and 0 <= top < top + height <= grid.height):
+            raise ValueError(f"{window} is not within {grid.width} × {grid.height} pixels")
+        return grid.read(Window(left, top, width, height))
+
+    def summary(self) -> dict[str, Any]:
+        """Say how the scene is read, in values that JSON can hold."""
+        raster, stretch, georef = self._picture.raster, self._picture.stretch, self.georef
+        code = georef.crs and georef.crs.to_authority(min_confidence=100)
+        return {
+            "name": self.name,
+            "tiles": len(raster.tiles),
+            "width": self.width,
+            "height": self.height,
+            "file_width": self.native.width,
+            "file_height": self.native.height,
+            "bands": list(raster.bands.indexes),
+            "bands_chosen": raster.bands.reason,
+            "ignored_alpha": raster.bands.alpha if raster.opaque is None else None,
+            "dtype": raster.dtype,
+            "value_range": [stretch.values[0], stretch.values[-1]] if stretch else [0, 255],
+            "nodata": list(self._picture.validity),
+            "crs": ":".join(code) if code else georef.crs and georef.crs.name,
+            "georeference": "RPCs" if georef.rpcs else "GCPs" if georef.gcps else "geotransform",
+            "resolution": georef.resolution,
+            "region": list(self.region.flatten()),
+        }
+
+    def describe(self) -> str:
+        """Say in one line how the scene is read."""
+        facts = self.summary()
+        size = f"{self.native.width} × {self.native.height} px"
+        if facts["tiles"] > 1:
+            size += f" in a mosaic of {facts['tiles']} tiles"
+        if self.georef is not self.native:
+            size += f", resampled to {self.width} × {self.height}"
+        bands = f"bands {','.join(map(str, facts['bands']))} ({facts['bands_chosen']})"
+        values = "{dtype} values {value_range[0]:.5g} to {value_range[1]:.5g}".format(**facts)
+        nodata = f"nodata: {', '.join(facts['nodata']) or 'none'}"
+        if facts["ignored_alpha"]:
+            nodata += f" (band {facts['ignored_alpha']} is tagged alpha but is no mask)"
+        if self.georef.crs is None:
+            ground = "no CRS, so results are in the file's own coordinates (--crs assigns one)"
+        else:
+            metres = np.format_float_positional(facts["resolution"], 3, fractional=False, trim="-")
+            ground = f"resolution {metres} m; {facts['crs']}"
+            if self.georef.transform is None:
+                ground += f" by {facts['georeference']}"
+        return f"{self.name}: {size}; {bands}; {values}; {nodata}; {ground}"
+
+    def fingerprint(self) -> str:
+        """Give a digest that changes with the files or with how they are read."""
+        picture, raster = self._picture, self._picture.raster
+        stats = [(file, file.stat()) for file in self.source.files]
+        facts = (
+            [(file, stat.st_size, stat.st_mtime_ns) for file, stat in stats],
+            (raster, picture.stretch, self.summary()),
+            (self.georef.crs and self.georef.crs.to_wkt(), self.georef.to_map(np.eye(2)).tolist()),
+            self._aoi and self._aoi.shape.wkb,
+        )
+        digest = hashlib.sha256(repr(facts).encode())
+        if not stats:  # A URL has no modification time to go by.
+            extent = raster.extent
+            region = rescale(self.region, extent.width / self.width, extent.height / self.height)
+            digest.update(sample(raster, region.intersection(extent)).values.tobytes())
+        return digest.hexdigest()

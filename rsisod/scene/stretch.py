@@ -1,0 +1,136 @@
+"""One tone curve that turns a scene's stored values into 8-bit levels."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rsisod.scene.raster import Pixels
+
+# The levels for a scene's 2nd, 50th and 98th percentile, typical of the training images.
+_DARK, _MIDDLE, _BRIGHT = 45.0, 90.0, 175.0
+_SHOULDER = 205.0  # Above this level the curve flattens to fit the brightest things in.
+_MAX_LIFT = 3.0  # How much steeper the shadows may be made, to bring the median up.
+_MAX_NOISE = 2.0  # The standard deviation, in levels, that the calmest ground may be given.
+_MAX_CAST = 0.25  # How far the bands' darkest values may differ, as a share of the contrast.
+_CELL = 8
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """A piecewise linear curve that all bands share, so that colours keep their balance.
+
+    Attributes:
+        values: Rising stored values, from black to white.
+        levels: The level, 0 to 255, of each.
+        gains: A factor for each band that brings it to the first band's units.
+        shifts: What is then added to each band.
+    """
+
+    values: tuple[float, ...]
+    levels: tuple[float, ...] = (0.0, 255.0)
+    gains: tuple[float, ...] = (1.0, 1.0, 1.0)
+    shifts: tuple[float, ...] = (0.0, 0.0, 0.0)
+
+    def apply(self, values: NDArray[Any]) -> NDArray[np.uint8]:
+        """Turn C×H×W stored values into levels."""
+        result = np.empty(values.shape, np.uint8)
+        for band, stored in enumerate(values):
+            if stored.dtype == np.uint16:
+                self._tables[band].take(stored, out=result[band], mode="clip")
+            else:
+                result[band] = self._curve(stored, band)
+        return result
+
+    @cached_property
+    def _tables(self) -> list[NDArray[np.uint8]]:
+        return [self._curve(np.arange(2**16), band) for band in range(len(self.gains))]
+
+    def _curve(self, stored: NDArray[Any], band: int) -> NDArray[np.uint8]:
+        knots = (np.array(self.values) - self.shifts[band]) / self.gains[band]
+        levels = np.interp(stored, knots, self.levels)
+        return np.rint(np.fmax(levels, 0)).astype(np.uint8)  # fmax turns NaN into 0.
+
+
+def fit_stretch(sample: Pixels, scales: list[float], offsets: list[float]) -> Stretch:
+    """Fit the curve that makes a sample look like the training images.
+
+    Args:
+        sample: Pixels of the scene, with neighbours kept together.
+        scales: Each band's scale tag.
+        offsets: Each band's offset tag.
+    """
+    if not sample.valid.any():
+        return Stretch((0.0, 255.0))
+    gains = np.array(scales) / scales[0]
+    shifts = (np.array(offsets) - offsets[0]) / scales[0]
+    image = np.where(sample.valid, sample.values, 0) * gains[:, None, None] + shifts[:, None, None]
+    values = image[:, sample.valid]
+    values = values[:, :: math.ceil(values.shape[1] / 2**20) | 1]
+    if step := _eight_bit_step(values):
+        return Stretch((0.0, 255 * step), gains=tuple(gains), shifts=tuple(shifts))
+    level = abs(np.median(values) + offsets[0] / scales[0])
+    # The narrowest range that may fill the 255 levels. It keeps an empty sea flat.
+    span = max(255 * _noise(image, sample.valid) / _MAX_NOISE, level / 2)
+    if sample.values.dtype.kind != "f":
+        span = max(span, 128)
+    span = span or float(np.ptp(values)) or 1.0
+    haze = _haze(values, span)
+    knots, levels = _fit_curve(values - haze[:, None], 255 / span)
+    return Stretch(knots, levels, tuple(gains), tuple(shifts - haze))
+
+
+def _eight_bit_step(values: NDArray[np.float64]) -> float | None:
+    """Recognise an 8-bit picture that was saved in a wider type, and give the size of a level."""
+    low, high = values.min(), values.max()
+    for step in (1 / 255, 1 / 256, 1, 4, 8, 16, 64, 256, 257):
+        if 0 <= low <= 100 * step and 200 * step <= high <= 255.01 * step:
+            levels = values / step
+            if np.abs(levels - np.rint(levels)).max() < 1e-3:
+                return step
+    return None
+
+
+def _noise(image: NDArray[np.float64], valid: NDArray[np.bool_]) -> float:
+    """Measure the standard deviation within the calmest small cells that are not constant."""
+    rows, cols = (size // _CELL for size in valid.shape)
+    crop = np.s_[..., : rows * _CELL, : cols * _CELL]
+    whole = valid[crop].reshape(rows, _CELL, cols, _CELL).all(axis=(1, 3))
+    cells = (
+        image[crop].reshape(len(image), rows, _CELL, cols, _CELL).transpose(1, 3, 0, 2, 4)[whole]
+    )
+    varied = np.ptp(cells, axis=(2, 3)).any(axis=1)
+    if varied.sum() <= len(cells) / 2:
+        return 0.0
+    return float(np.percentile(cells[varied].std(axis=(2, 3)).mean(axis=1), 2))
+
+
+def _haze(values: NDArray[np.float64], span: float) -> NDArray[np.float64]:
+    """Give the part of each band's floor that is more of a colour cast than photographs have.
+
+    The atmosphere adds most to blue, which would turn an uncorrected satellite scene blue.
+    """
+    floors, tops = np.percentile(values, [2, 98], axis=1)
+    cast = floors - floors.min()
+    allowed = _MAX_CAST * max((tops - floors).max(), span * (_BRIGHT - _DARK) / 255)
+    return np.asarray(cast * (1 - allowed / max(cast.max(), allowed)))
+
+
+def _fit_curve(
+    values: NDArray[np.float64], max_slope: float
+) -> tuple[tuple[float, ...], tuple[float, ...]]:
+    dark, middle, bright, top = np.percentile(values, [2, 50, 98, 99.999])
+    # Percentiles that coincide, as in a constant image, are moved a level apart.
+    dark, bright = min(dark, middle - 1 / max_slope), max(bright, middle + 1 / max_slope)
+    even = (_BRIGHT - _DARK) / (bright - dark)
+    lifted = np.clip((_MIDDLE - _DARK) / (middle - dark), even, _MAX_LIFT * even)
+    lower = min(lifted, max_slope)
+    at_middle = _DARK + lower * (middle - dark)
+    upper = min(max(_BRIGHT - at_middle, 1) / (bright - middle), max_slope)
+    shoulder = middle + (_SHOULDER - at_middle) / upper
+    white = max(top, shoulder + (255 - _SHOULDER) / upper)
+    knots = (dark - _DARK / lower, middle, shoulder, white)
+    return tuple(map(float, knots)), (0.0, float(at_middle), _SHOULDER, 255.0)
