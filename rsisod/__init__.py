@@ -1,1 +1,28 @@
 """Find what stands out in aerial and satellite imagery, as georeferenced polygons."""
+
+from typing import TYPE_CHECKING
+
+from rsisod._version import __version__
+from rsisod.errors import InputError, RsisodError
+from rsisod.lazy import lazy_attributes
+from rsisod.progress import Reporter
+
+if TYPE_CHECKING:
+    from rsisod.api import detect, vectorize
+    from rsisod.evaluation import evaluate
+    from rsisod.training import train
+else:
+    __getattr__ = lazy_attributes(
+        __name__, detect=".api", vectorize=".api", train=".training", evaluate=".evaluation"
+    )
+
+__all__ = [
+    "InputError",
+    "Reporter",
+    "RsisodError",
+    "__version__",
+    "detect",
+    "evaluate",
+    "train",
+    "vectorize",
+]

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from rsisod._version import __version__
+from rsisod.cli import detect, evaluate, export, info, train, vectorize
 
 app = typer.Typer(
     add_completion=False,
@@ -15,6 +16,12 @@ app = typer.Typer(
     rich_markup_mode=None,  # plain help starts in half the time
     context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 100},
 )
+app.command()(detect.detect)
+app.command()(vectorize.vectorize)
+app.command()(train.train)
+app.command()(evaluate.evaluate)
+app.command()(export.export)
+app.command()(info.info)
 
 
 def _print_version(wanted: bool) -> None:

@@ -4,6 +4,7 @@ A light network is hundreds of short kernels. Launched one by one from Python, e
 for the interpreter lock behind the threads that read and trace, and the GPU idles.
 """
 
+import warnings
 from collections.abc import Callable
 
 import torch
@@ -41,7 +42,8 @@ def record(forward: Callable[[Tensor], Tensor], batch: Tensor) -> Callable[[Tens
 def _waits_for_device(forward: Callable[[Tensor], Tensor], batch: Tensor) -> bool:
     """Tell whether `forward` exchanges values with the host, which cannot be recorded."""
     mode = torch.cuda.get_sync_debug_mode()
-    torch.cuda.set_sync_debug_mode("error")
+    with warnings.catch_warnings(action="ignore"):  # torch calls this mode a prototype
+        torch.cuda.set_sync_debug_mode("error")
     try:
         forward(batch)
     except RuntimeError:

@@ -104,7 +104,8 @@ class TorchRuntime(Runtime):
         target.lerp_(other, weight)
 
     def to_device(self, array: NDArray[np.float32]) -> Map:
-        return torch.from_numpy(array).to(self._device)
+        with self._lock:  # this copy waits for the device, which is forbidden while recording
+            return torch.from_numpy(array).to(self._device)
 
     def to_host(self, map_: Map) -> NDArray[np.float32]:
         host = torch.empty(map_.shape, pin_memory=self._cuda)

@@ -1,0 +1,80 @@
+"""The `info` command."""
+
+import platform
+from contextlib import suppress
+from importlib import metadata
+from importlib.util import find_spec
+from typing import Annotated, Any
+
+import typer
+
+from rsisod._version import __version__
+from rsisod.cli import options
+from rsisod.cli.common import Json, Quiet, Verbose, command
+from rsisod.models.locate import DEFAULT_MODEL, MODEL_NAMES
+
+EXTRAS = {"train": ("torch", "torchgeo", "lightning", "timm"), "cluster": ("distributed",)}
+LIBRARIES = ("numpy", "rasterio", "pyogrio", "shapely", "onnxruntime", "torch", "distributed")
+
+
+def info(
+    scene: Annotated[
+        str | None,
+        typer.Argument(metavar="[SCENE]", help="A raster, a folder of rasters or a URL."),
+    ] = None,
+    aoi: options.Aoi = None,
+    resolution: options.Resolution = None,
+    bands: options.Bands = None,
+    value_range: options.ValueRange = None,
+    nodata: options.Nodata = None,
+    crs: options.Crs = None,
+    quiet: Quiet = False,
+    json: Json = False,
+    verbose: Verbose = False,
+) -> None:
+    """Show versions and devices, or how a scene is read."""
+    with command(quiet=quiet, json=json, verbose=verbose) as console:
+        if scene is None:
+            facts = _installation()
+            console.result(_describe(facts), facts)
+            return
+        from rsisod.scene import find_sources, open_scene
+
+        reading = options.read_options(bands, value_range, nodata, crs, resolution, aoi)
+        lines, summaries = [], []
+        for source in find_sources([scene]):
+            with open_scene(source, reading) as opened:
+                lines.append(opened.describe())
+                summaries.append(opened.summary())
+        console.result("\n".join(lines), {**summaries[0], "scenes": summaries})
+
+
+def _installation() -> dict[str, Any]:
+    import rasterio
+
+    from rsisod.inference import hardware
+
+    libraries = {"python": platform.python_version(), "gdal": rasterio.__gdal_version__}
+    for name in LIBRARIES:
+        with suppress(metadata.PackageNotFoundError):
+            libraries[name] = metadata.version(name)
+    return {
+        "version": __version__,
+        "libraries": libraries,
+        "cores": hardware.allowed_cores(),
+        "devices": hardware.usable_devices(),
+        "extras": {extra: all(map(find_spec, modules)) for extra, modules in EXTRAS.items()},
+        "models": [{"name": name, "bundled": name == DEFAULT_MODEL} for name in MODEL_NAMES],
+    }
+
+
+def _describe(facts: dict[str, Any]) -> str:
+    rows = {
+        "rsisod": [facts["version"]],
+        "libraries": [f"{name} {version}" for name, version in facts["libraries"].items()],
+        "devices": [f"cpu ({facts['cores']} cores)", *facts["devices"][1:]],
+        "extras": [extra for extra, present in facts["extras"].items() if present] or ["none"],
+        "bundled": [model["name"] for model in facts["models"] if model["bundled"]],
+        "to train": [model["name"] for model in facts["models"] if not model["bundled"]],
+    }
+    return "\n".join(f"{label:10} {', '.join(values)}" for label, values in rows.items())

@@ -1,0 +1,58 @@
+"""The pipeline: open each scene, predict its blocks, join them into objects, write them."""
+
+import os
+from collections import deque
+from collections.abc import Sequence
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+
+from rsisod.inference.engine import ModelOptions, open_engine
+from rsisod.inference.journal import digest, working_folder
+from rsisod.inference.local import Job
+from rsisod.progress import Reporter
+from rsisod.provenance import describe_run
+from rsisod.results import Filters, Outputs, Results, Summary
+from rsisod.scene import ReadOptions, find_sources, open_scene
+from rsisod.vector import VectorOptions
+
+
+def run_detection(
+    scenes: Sequence[str | os.PathLike[str]],
+    outputs: Outputs,
+    reading: ReadOptions,
+    model: ModelOptions,
+    filters: Filters,
+    reporter: Reporter,
+) -> Summary:
+    """Detect objects in scenes, going on from the blocks that an interrupted run finished."""
+    sources = find_sources(scenes, exclude=outputs.files)
+    inputs = [file for source in sources for file in source.files]
+    outputs.check([*inputs, Path(reading.aoi)] if reading.aoi else inputs, len(sources))
+
+    def progress(finished_scenes: int, share: float) -> None:
+        reporter.progress("Detecting", finished_scenes + share, len(sources))
+
+    with open_engine(model) as engine, working_folder(outputs.out, outputs.layer) as folder:
+        settings = engine.settings
+        defaults = VectorOptions(min_score=settings.min_score, default_min_area=settings.min_area)
+        options = filters.apply_to(defaults)
+        with Results(outputs, options, describe_run(engine, reading, options)) as results:
+            for index, source in enumerate(sources):
+                with (
+                    results.excusing(source.name, len(sources)),
+                    open_scene(source, reading) as scene,
+                ):
+                    results.open_scene(scene)
+                    reporter.message(scene.describe())
+                    if index == len(results.summary.failed):  # the first scene to run
+                        reporter.message(f"Running on {engine.place}")
+                    job = Job(scene, settings, options.threshold, outputs.saliency is not None)
+                    run = digest(scene.fingerprint(), engine.fingerprint, options, outputs.saliency)
+                    blocks = partial(engine.blocks, job, folder / run, partial(progress, index))
+                    if len(sources) > 1:
+                        # Finish the scene first: if it breaks halfway, none of it is written.
+                        deque(blocks(), maxlen=0)
+                    with closing(blocks()) as traced:
+                        results.add(scene.georef, scene.region, scene.name, traced)
+    return results.summary

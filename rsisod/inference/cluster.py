@@ -1,0 +1,116 @@
+"""Running the same blocks on Dask workers, which need the scene's files but not the model's."""
+
+import pickle
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from threading import Lock
+from typing import Any
+from uuid import uuid4
+
+import dask
+import distributed
+from rasterio.windows import Window
+
+from rsisod._version import __version__
+from rsisod.errors import InputError, RsisodError
+from rsisod.inference.local import Job, Runner, Traced, TracedBlocks, results_in_order, run_blocks
+from rsisod.inference.runtimes import Runtime, open_runtime
+from rsisod.models.locate import ModelFiles
+
+CONNECT_SECONDS = 10
+BLOCKS_A_TASK = 16  # windows between two tasks run twice, so a task takes many blocks in a row
+BLOCKS_A_TASK_WITH_PROBABILITY = 4  # each then sends 20 MB home
+
+_loading = Lock()
+_loaded: dict[str, Runtime] = {}  # a worker's latest model, by its shipment's key
+
+
+@dataclass(frozen=True)
+class Shipment:
+    """A model on its way to the workers: its files' contents by name, and how to run it."""
+
+    key: str
+    names: tuple[str | None, str | None]
+    contents: dict[str, bytes]
+    device: str
+    window: int
+
+    def unpack(self) -> Runtime:
+        """Load the model on a worker, once for all of its threads and tasks."""
+        with _loading:
+            if self.key not in _loaded:
+                _loaded.clear()
+                with tempfile.TemporaryDirectory() as folder:
+                    for name, content in self.contents.items():
+                        Path(folder, name).write_bytes(content)
+                    files = ModelFiles(*(Path(folder, n) if n else None for n in self.names))
+                    cores = distributed.get_worker().state.nthreads
+                    _loaded[self.key] = open_runtime(files, self.device, self.window, cores)
+            return _loaded[self.key]
+
+
+@contextmanager
+def open_cluster(
+    address: str, files: ModelFiles, device: str, window: int
+) -> Iterator[tuple[Runner, str]]:
+    """Connect to a scheduler and give it the model; yield a runner and the cluster's size."""
+    try:
+        client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError, TypeError) as error:
+        raise InputError(
+            "no Dask scheduler answers at the --scheduler address: start one with "
+            "`dask scheduler`, and pass the address that it prints"
+        ) from error
+    with client:
+        workers = client.nthreads()
+        place = (
+            f"{len(workers)} Dask worker(s) with {sum(workers.values())} thread(s)"
+            if workers
+            else "Dask, once a worker joins the scheduler"
+        )
+        yield partial(_run_on_workers, client, _ship(client, files, device, window)), place
+
+
+def _ship(client: Any, files: ModelFiles, device: str, window: int) -> Any:
+    """Send the model as a task: unlike scattered data, that outlives the workers that hold it."""
+    names = (files.onnx.name if files.onnx else None, files.torch.name if files.torch else None)
+    contents = {path.name: path.read_bytes() for path in {files.onnx, files.torch} if path}
+    shipment = partial(Shipment, uuid4().hex, names, contents, device, window)
+    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "10 GB"}):
+        return client.submit(shipment, key=f"rsisod-model-{uuid4().hex}")
+
+
+def _run_on_workers(client: Any, model: Any, job: Job, boxes: Sequence[Window]) -> TracedBlocks:
+    threads = max(sum(client.nthreads().values()), 1)
+    most = BLOCKS_A_TASK_WITH_PROBABILITY if job.keep_probability else BLOCKS_A_TASK
+    size = min(max(len(boxes) // (2 * threads), 1), most)
+    # As bytes, so that the scheduler does not open the scene and each task has its own.
+    task = partial(_run_task, __version__, pickle.dumps(job))
+    started = (
+        # Earlier blocks go first, also after a lost worker, since results are taken in order.
+        client.submit(task, model, boxes[first : first + size], pure=False, priority=-first)
+        for first in range(0, len(boxes), size)
+    )
+    try:
+        for results in results_in_order(started, ahead=max(4 * threads, 64)):
+            yield from results
+    except (distributed.KilledWorker, distributed.CancelledError) as error:
+        raise RsisodError(
+            "the cluster gave up, as its scheduler stopped or one task killed several workers: "
+            "check their logs and memory, then run the same command to go on"
+        ) from error
+
+
+def _run_task(
+    version: str, pickled: bytes, model: Shipment, boxes: Sequence[Window]
+) -> list[Traced]:
+    if version != __version__:
+        raise RsisodError(f"a worker has rsisod {__version__}, not {version}: install the same")
+    job: Job = pickle.loads(pickled)
+    with job.scene:
+        # One block at a time: the worker's other threads overlap it with tasks of their own.
+        return list(run_blocks(model.unpack(), 1, job, boxes))

@@ -1,0 +1,162 @@
+"""Where a run's objects go: the layer, the saliency raster, the preview, or the caller."""
+
+import os
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+
+from rasterio.windows import Window
+
+from rsisod import vector
+from rsisod._version import __version__
+from rsisod.errors import InputError, SceneError
+from rsisod.inference.local import Traced
+from rsisod.scene import Georeference, Scene
+from rsisod.vector import Objects, VectorOptions
+
+
+@dataclass(frozen=True, kw_only=True)
+class Filters:
+    """How probabilities become objects. None takes the model's or the saliency raster's value."""
+
+    threshold: float | None = None
+    min_score: float | None = None
+    min_area: float | None = None
+    simplify: float | None = None
+
+    def apply_to(self, defaults: VectorOptions) -> VectorOptions:
+        """Return `defaults` with the values that the user gave."""
+        return replace(defaults, **{k: v for k, v in asdict(self).items() if v is not None})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outputs:
+    """The files to write, and whether to keep the objects in memory for the caller too."""
+
+    out: Path | None = None
+    layer: str = "objects"
+    saliency: Path | None = None
+    preview: Path | None = None
+    overwrite: bool = False
+    keep: bool = False
+
+    @property
+    def files(self) -> list[Path]:
+        """The paths that will be written."""
+        return [path for path in (self.out, self.saliency, self.preview) if path]
+
+    def check(self, inputs: Collection[Path], scenes: int = 1) -> None:
+        """Refuse, before any work is done, whatever cannot or must not be written."""
+        if len({os.path.realpath(path) for path in self.files}) < len(self.files):
+            raise InputError("two outputs have the same path: give each its own")
+        if self.out:
+            vector.check_output(self.out, layer=self.layer, overwrite=self.overwrite, inputs=inputs)
+        for option, path in ("--saliency", self.saliency), ("--preview", self.preview):
+            if path and scenes > 1:
+                raise InputError(
+                    f"{option} shows one scene or mosaic, and these files make {scenes}: "
+                    "leave it out, or run them one at a time"
+                )
+            if path:
+                vector.check_file(path, overwrite=self.overwrite, inputs=inputs)
+
+
+@dataclass
+class Summary:
+    """What a run found.
+
+    Attributes:
+        count: Objects in all.
+        objects: The objects themselves, if `Outputs.keep` asked for them.
+        failed: Why each scene that was left out could not be read, by name.
+    """
+
+    count: int = 0
+    objects: list[Objects] = field(default_factory=list)
+    failed: list[tuple[str, str]] = field(default_factory=list)
+
+
+class Results(ExitStack):
+    """Joins traced blocks into objects and streams them out. Files appear on a clean exit."""
+
+    def __init__(self, outputs: Outputs, options: VectorOptions, metadata: Mapping[str, str]):
+        super().__init__()
+        self.summary = Summary()
+        self._outputs = outputs
+        self._options = options
+        self._metadata = {"rsisod_version": __version__, **metadata}
+        self._first: Georeference | None = None
+        self._writer: vector.Writer | None = None
+        self._saliency: vector.SaliencyWriter | None = None
+        self._preview: vector.Preview | None = None
+
+    def open_layer(self, georef: Georeference, name: str) -> None:
+        """Start the layer in the first scene's CRS, or check that a later scene can join it."""
+        outputs = self._outputs
+        if self._first is None:
+            self._first = georef
+            if outputs.out:
+                self._writer = self.enter_context(
+                    vector.open_writer(
+                        outputs.out,
+                        layer=outputs.layer,
+                        crs=georef.crs,
+                        overwrite=outputs.overwrite,
+                        metadata=self._metadata,
+                    )
+                )
+        elif (georef.crs is None) != (self._first.crs is None):
+            raise SceneError(
+                f"{name} has {'a' if georef.crs else 'no'} CRS, unlike the first scene, so they "
+                "cannot share a layer: run it on its own"
+            )
+
+    def open_scene(self, scene: Scene) -> None:
+        """Start every output of a scene."""
+        self.open_layer(scene.georef, scene.name)
+        outputs = self._outputs
+        if outputs.preview:
+            self._preview = vector.Preview(outputs.preview, scene, outputs.overwrite)
+        if outputs.saliency:
+            grid = scene.georef, scene.width, scene.height
+            self._saliency = self.enter_context(
+                vector.SaliencyWriter(
+                    outputs.saliency, *grid, self._options, scene.name, outputs.overwrite
+                )
+            )
+
+    def add(
+        self, georef: Georeference, region: Window, name: str, blocks: Iterable[Traced]
+    ) -> None:
+        """Take all the blocks of one scene."""
+        vectorizer = vector.Vectorizer(georef, region, self._options, name)
+        for pieces, block in blocks:
+            self._emit(vectorizer.add(pieces))
+            if self._saliency and block:
+                self._saliency.write(block)
+        self._emit(vectorizer.finish())
+        if self._preview:
+            self._preview.save()
+
+    @contextmanager
+    def excusing(self, name: str, scenes: int) -> Iterator[None]:
+        """Note a scene that cannot be read and carry on, unless none of the `scenes` can."""
+        try:
+            yield
+        except SceneError as error:
+            if scenes == 1:
+                raise
+            self.summary.failed.append((name, str(error)))
+            if len(self.summary.failed) == scenes:
+                _, first = self.summary.failed[0]
+                raise SceneError(f"none of the {scenes} scenes can be read: {first}") from error
+
+    def _emit(self, objects: Objects) -> None:
+        self.summary.count += len(objects)
+        if self._outputs.keep:
+            self.summary.objects.append(objects)
+        if self._writer:
+            self._writer.write(objects)
+        if self._preview:
+            self._preview.add(objects)
