@@ -11,10 +11,12 @@ from numpy.typing import NDArray
 from rsisod.scene.raster import Pixels
 
 # The levels for a scene's 2nd, 50th and 98th percentile, typical of the training images.
-_DARK, _MIDDLE, _BRIGHT = 45.0, 90.0, 175.0
-_SHOULDER = 205.0  # Above this level the curve flattens to fit the brightest things in.
+_DARK, _MIDDLE, _BRIGHT = 45.0, 95.0, 180.0
+_SHOULDER = 210.0  # Above this level the curve flattens to fit the brightest things in.
 _MAX_LIFT = 3.0  # How much steeper the shadows may be made, to bring the median up.
-_MAX_NOISE = 2.0  # The standard deviation, in levels, that the calmest ground may be given.
+# The standard deviation, in levels, that the calmest ground may be given: in a scene that is
+# nothing but noise, and in one whose busy parts vary several times as much.
+_MAX_NOISE = (2.0, 5.0)
 _MAX_CAST = 0.25  # How far the bands' darkest values may differ, as a share of the contrast.
 _CELL = 8
 
@@ -74,7 +76,7 @@ def fit_stretch(sample: Pixels, scales: list[float], offsets: list[float]) -> St
         return Stretch((0.0, 255 * step), gains=tuple(gains), shifts=tuple(shifts))
     level = abs(np.median(values) + offsets[0] / scales[0])
     # The narrowest range that may fill the 255 levels. It keeps an empty sea flat.
-    span = max(255 * _noise(image, sample.valid) / _MAX_NOISE, level / 2)
+    span = max(_noise_span(image, sample.valid), level / 2)
     if sample.values.dtype.kind != "f":
         span = max(span, 128)
     span = span or float(np.ptp(values)) or 1.0
@@ -94,8 +96,8 @@ def _eight_bit_step(values: NDArray[np.float64]) -> float | None:
     return None
 
 
-def _noise(image: NDArray[np.float64], valid: NDArray[np.bool_]) -> float:
-    """Measure the standard deviation within the calmest small cells that are not constant."""
+def _noise_span(image: NDArray[np.float64], valid: NDArray[np.bool_]) -> float:
+    """Give the narrowest range that keeps the noise low, from the variation within small cells."""
     rows, cols = (size // _CELL for size in valid.shape)
     crop = np.s_[..., : rows * _CELL, : cols * _CELL]
     whole = valid[crop].reshape(rows, _CELL, cols, _CELL).all(axis=(1, 3))
@@ -105,7 +107,8 @@ def _noise(image: NDArray[np.float64], valid: NDArray[np.bool_]) -> float:
     varied = np.ptp(cells, axis=(2, 3)).any(axis=1)
     if varied.sum() <= len(cells) / 2:
         return 0.0
-    return float(np.percentile(cells[varied].std(axis=(2, 3)).mean(axis=1), 2))
+    calm, busy = np.percentile(cells[varied].std(axis=(2, 3)).mean(axis=1), [2, 90])
+    return float(255 * calm / np.interp(busy / calm, (2, 3.5), _MAX_NOISE))
 
 
 def _haze(values: NDArray[np.float64], span: float) -> NDArray[np.float64]:
