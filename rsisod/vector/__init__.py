@@ -1,0 +1,27 @@
+"""From probabilities to polygons: tracing, joining across blocks, measures and outputs."""
+
+from rsisod.vector.objects import Objects
+from rsisod.vector.options import VectorOptions
+from rsisod.vector.output.files import check_file
+from rsisod.vector.output.preview import Preview
+from rsisod.vector.output.writer import Writer, check_output, open_writer
+from rsisod.vector.saliency import Saliency, SaliencyWriter, open_saliency
+from rsisod.vector.tracing import Block, Pieces, trace
+from rsisod.vector.vectorizer import Vectorizer
+
+__all__ = [
+    "Block",
+    "Objects",
+    "Pieces",
+    "Preview",
+    "Saliency",
+    "SaliencyWriter",
+    "VectorOptions",
+    "Vectorizer",
+    "Writer",
+    "check_file",
+    "check_output",
+    "open_saliency",
+    "open_writer",
+    "trace",
+]

@@ -1,0 +1,111 @@
+"""Measure objects on the ground, whatever the scene's CRS."""
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+from pyproj import CRS, Geod
+
+from rsisod.scene import Georeference
+from rsisod.vector.corners import Geometries
+from rsisod.vector.outlines import largest_part
+from rsisod.vector.reprojection import (
+    EARTH_RADIUS,
+    Points,
+    transform_points,
+    transformer,
+    unit_size,
+)
+
+# Longer edges, in pixels, are divided so that they follow a curved mapping.
+LONGEST_EDGE = 32
+
+
+class Ground:
+    """Relates polygons on a working grid to the ground beneath them."""
+
+    def __init__(self, georef: Georeference, crs: CRS) -> None:
+        self._georef = georef
+        datum = _geographic_base(crs)
+        self._to_datum = transformer(crs, datum)
+        self._degrees = np.degrees(unit_size(datum))
+        self._geod = _ellipsoid(datum)
+
+    def clip(self, polygons: Geometries) -> tuple[Geometries, NDArray[np.bool_]]:
+        """Cut off what lies beyond the Earth's limb, as in a geostationary image's corners.
+
+        Returns:
+            The polygons, of which some may now be empty, and which of them were cut.
+        """
+        beyond = self._leave_earth(polygons)
+        clipped = polygons.copy()
+        for index in np.flatnonzero(beyond):
+            clipped[index] = self._clip_one(polygons[index])
+        return clipped, beyond
+
+    def measure(self, polygons: Geometries) -> dict[str, NDArray[np.float64]]:
+        """Return the columns in metres, and the bearing, of polygons in pixel coordinates."""
+        return _measure_flat(self._flatten(polygons))
+
+    def _to_lonlat(self, pixels: Points) -> Points:
+        lonlat: Points = transform_points(self._georef.to_map(pixels), self._to_datum)
+        return lonlat * float(self._degrees)
+
+    def _on_earth(self, pixels: Points) -> NDArray[np.bool_]:
+        return np.abs(self._to_lonlat(pixels)[:, 1]) <= 90
+
+    def _leave_earth(self, polygons: Geometries) -> NDArray[np.bool_]:
+        pixels, owner = shapely.get_coordinates(polygons, return_index=True)
+        return np.bincount(owner[~self._on_earth(pixels)], minlength=len(polygons)) > 0
+
+    def _clip_one(self, polygon: shapely.Polygon) -> shapely.Polygon:
+        left, top, right, bottom = polygon.bounds
+        samples = np.mgrid[left:right:200j, top:bottom:200j].reshape(2, -1).T
+        # The Earth's disc is convex, so the hull of points on it is on it.
+        disc = shapely.multipoints(samples[self._on_earth(samples)]).convex_hull
+        clipped = largest_part(polygon & disc)
+        return shapely.Polygon() if self._leave_earth(np.array([clipped]))[0] else clipped
+
+    def _flatten(self, polygons: Geometries) -> Geometries:
+        """Project each polygon to metres east and north of its own centroid, keeping its area."""
+        polygons = polygons.copy()
+        long = shapely.length(polygons) > 2 * LONGEST_EDGE
+        polygons[long] = shapely.segmentize(polygons[long], LONGEST_EDGE)
+        pixels, owner = shapely.get_coordinates(polygons, return_index=True)
+        centres = self._to_lonlat(shapely.get_coordinates(shapely.centroid(polygons)))
+        azimuth, _, distance = self._geod.inv(*centres[owner].T, *self._to_lonlat(pixels).T)
+        diameter = 2 * self._geod.a
+        chord, angle = diameter * np.sin(distance / diameter), np.radians(azimuth)
+        flat = np.column_stack([chord * np.sin(angle), chord * np.cos(angle)])
+        flattened: Geometries = shapely.set_coordinates(polygons, flat)
+        return flattened
+
+
+def _geographic_base(crs: CRS) -> CRS:
+    base = crs.geodetic_crs or crs
+    # A rotated pole is geographic too, but its north is not true north.
+    return (base.is_derived and base.source_crs) or base
+
+
+def _ellipsoid(datum: CRS) -> Geod:
+    geod = datum.get_geod()
+    # Grids on a spherical Earth, such as MODIS's, hold WGS 84 latitudes all the same.
+    if geod is None or (geod.sphere and abs(geod.a / EARTH_RADIUS - 1) < 0.01):
+        return Geod(ellps="WGS84")
+    return geod
+
+
+def _measure_flat(polygons: Geometries) -> dict[str, NDArray[np.float64]]:
+    boxes = shapely.oriented_envelope(polygons)
+    points, owner = shapely.get_coordinates(boxes, return_index=True)
+    first = np.searchsorted(owner, np.arange(len(polygons)))
+    one, other = points[first + 1] - points[first], points[first + 2] - points[first + 1]
+    lengths = np.hypot(*one.T), np.hypot(*other.T)
+    east, north = np.where((lengths[0] >= lengths[1])[:, None], one, other).T
+    return {
+        "area_m2": shapely.area(polygons),
+        "perim_m": shapely.length(polygons),
+        "length_m": np.maximum(*lengths),
+        "width_m": np.minimum(*lengths),
+        # Rounded first, so that an axis a hair west of north reads 0 and not 179.999.
+        "bearing": np.round(np.degrees(np.arctan2(east, north)) % 180, 2) % 180,
+    }

@@ -1,0 +1,100 @@
+"""Write the spool as GeoJSON, GeoParquet, FlatGeobuf or a Shapefile, batch by batch.
+
+Importing this module loads pyarrow and pyogrio, which a GeoPackage does without.
+"""
+
+import json
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+
+import pyarrow as pa
+import pyogrio
+import shapely
+from pyarrow import parquet
+from pyogrio.errors import DataLayerError, DataSourceError
+
+from rsisod.vector.objects import COLUMNS
+from rsisod.vector.output.spool import Spool
+from rsisod.vector.reprojection import cut_at_antimeridian
+
+FAILURES = (DataLayerError, DataSourceError)
+ARROW_TYPES = {float: pa.float64(), bool: pa.bool_(), object: pa.string()}
+SCHEMA = pa.schema(
+    {**{name: ARROW_TYPES[kind] for name, kind in COLUMNS.items()}, "geometry": pa.binary()}
+)
+
+
+def write_format(
+    driver: str, spool: Spool, path: Path, layer: str, metadata: dict[str, str]
+) -> None:
+    """Write a new file in the format that GDAL calls `driver`."""
+    if driver == "Parquet":
+        _write_parquet(spool, path, metadata)
+    elif driver == "GeoJSON":
+        _write_geojson(spool, path, layer)
+    else:
+        _write_with_gdal(driver, spool, path, layer, metadata)
+
+
+def _batches(spool: Spool) -> Iterator[pa.RecordBatch]:
+    for columns in spool.batches():
+        # from_pandas reads NaN as null.
+        arrays = [pa.array(columns[field.name], field.type, from_pandas=True) for field in SCHEMA]
+        yield pa.record_batch(arrays, schema=SCHEMA)
+
+
+def _write_parquet(spool: Spool, path: Path, metadata: dict[str, str]) -> None:
+    column = {
+        "encoding": "WKB",
+        "geometry_types": ["Polygon"],
+        # An explicit null, since an absent CRS would mean WGS 84.
+        "crs": None if spool.crs is None else spool.crs.to_json_dict(),
+    }
+    geo = {"version": "1.1.0", "primary_column": "geometry", "columns": {"geometry": column}}
+    schema = SCHEMA.with_metadata({**metadata, "geo": json.dumps(geo)})
+    with parquet.ParquetWriter(path, schema) as writer:
+        for batch in _batches(spool):
+            writer.write_batch(batch)
+
+
+def _write_geojson(spool: Spool, path: Path, layer: str) -> None:
+    """Write RFC 7946 from a spool in WGS 84."""
+    with path.open("w", encoding="utf-8") as file:
+        file.write(f'{{"type": "FeatureCollection", "name": {json.dumps(layer)}, "features": [')
+        separator = "\n"
+        for batch in _batches(spool):
+            polygons = shapely.from_wkb(batch["geometry"].to_pylist())
+            polygons = shapely.orient_polygons(cut_at_antimeridian(polygons))
+            rows = batch.drop_columns("geometry").to_pylist()
+            for row, geometry in zip(rows, shapely.to_geojson(polygons), strict=True):
+                properties = json.dumps(row, ensure_ascii=False)
+                file.write(
+                    f'{separator}{{"type": "Feature", "properties": {properties}, '
+                    f'"geometry": {geometry}}}'
+                )
+                separator = ",\n"
+        file.write("\n]}\n")
+
+
+def _write_with_gdal(
+    driver: str, spool: Spool, path: Path, layer: str, metadata: dict[str, str]
+) -> None:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "'crs' was not provided")
+        pyogrio.write_arrow(
+            pa.RecordBatchReader.from_batches(SCHEMA, _batches(spool)),
+            path,
+            layer=layer,
+            driver=driver,
+            geometry_name="geometry",
+            geometry_type="Polygon",
+            crs=None if spool.crs is None else spool.crs.to_wkt(),
+            encoding="UTF-8",
+            layer_metadata=metadata,
+        )
+    # GDAL does not report every write that fails while it closes a file, so read the file back.
+    with pyogrio.open_arrow(path, use_pyarrow=True, batch_size=8192) as (_, reader):
+        count = sum(batch.num_rows - batch.columns[-1].null_count for batch in reader)
+    if count != spool.count:
+        raise OSError(f"only {count} of {spool.count} objects reached the disk")

@@ -1,0 +1,80 @@
+"""A picture of the scene with the objects' outlines."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+import shapely
+from PIL import Image, ImageDraw, ImageFilter
+from PIL.PngImagePlugin import PngInfo
+from rasterio.windows import Window, subdivide
+
+from rsisod.errors import OutputError
+from rsisod.scene import Scene
+from rsisod.vector.objects import Objects
+from rsisod.vector.output.files import StrPath, check_file, publish, staging, writing
+
+EXTENSIONS = (".png", ".jpg", ".jpeg", ".webp")
+LONGEST_SIDE = 2048
+# The side, in the scene's pixels, of what is read at a time.
+READ_SIDE = 2048
+OUTLINE, HALO = (255, 230, 0), (20, 20, 20)
+
+
+class Preview:
+    """Draws objects as they are finished, on a picture of at most 2,048 pixels a side."""
+
+    def __init__(self, path: StrPath, scene: Scene, overwrite: bool) -> None:
+        self._path = Path(path)
+        if self._path.suffix.lower() not in EXTENSIONS:
+            raise OutputError(f"{path} is not a picture: end it with {', '.join(EXTENSIONS)}")
+        check_file(path, overwrite=overwrite)
+        self._scene = scene
+        self._overwrite = overwrite
+        self._scale = math.ceil(max(scene.region.width, scene.region.height) / LONGEST_SIDE)
+        (top, bottom), (left, right) = scene.region.toranges()
+        self._view = Window.from_slices(
+            (top // self._scale, math.ceil(bottom / self._scale)),
+            (left // self._scale, math.ceil(right / self._scale)),
+        )
+        self._lines = Image.new("L", (self._view.width, self._view.height))
+
+    def add(self, objects: Objects) -> None:
+        """Draw objects that are in the scene's CRS."""
+        if not len(objects):
+            return
+        points, ring = shapely.get_coordinates(
+            shapely.get_rings(objects.geometry), return_index=True
+        )
+        pixels = self._scene.georef.to_pixel(points) / self._scale
+        pixels -= (self._view.col_off, self._view.row_off)
+        pixels = np.clip(np.round(pixels), 0, np.subtract(self._lines.size, 1))
+        draw = ImageDraw.Draw(self._lines)
+        for line in np.split(pixels, np.flatnonzero(np.diff(ring)) + 1):
+            draw.line(line.ravel().tolist(), fill=255, width=2)
+            # An object smaller than a pixel of the picture has no line to draw.
+            draw.point(line[0].tolist(), fill=255)
+
+    def save(self) -> None:
+        """Read the scene, which must still be open, and write the picture."""
+        picture = self._background()
+        picture.paste(HALO, mask=self._lines.filter(ImageFilter.BoxBlur(1)))
+        picture.paste(OUTLINE, mask=self._lines)
+        # The mark keeps a later run over this folder from taking the picture for a scene.
+        mark = PngInfo()
+        mark.add_text("RSISOD_PREVIEW", self._scene.name)
+        with staging(self._path) as folder, writing(self._path):
+            staged = folder / f"new{self._path.suffix}"
+            picture.save(staged, quality=90, compress_level=3, pnginfo=mark)
+            check_file(self._path, overwrite=self._overwrite)
+            publish(staged, self._path.resolve(), {})
+
+    def _background(self) -> Image.Image:
+        picture = Image.new("RGB", self._lines.size)
+        side = max(1, READ_SIDE // self._scale)
+        for window in subdivide(self._view, side, side):
+            if self._scene.touches(Window(*(self._scale * value for value in window.flatten()))):
+                rgb = self._scene.read(window, self._scale).rgb
+                corner = (window.col_off - self._view.col_off, window.row_off - self._view.row_off)
+                picture.paste(Image.fromarray(rgb.transpose(1, 2, 0)), corner)
+        return picture

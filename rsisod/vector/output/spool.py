@@ -1,0 +1,71 @@
+"""The staging file to which objects stream, and from which every format is written."""
+
+import sqlite3
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import shapely
+from pyproj import CRS
+
+from rsisod.vector.objects import COLUMNS, Objects
+
+BOUNDS = ("minx", "miny", "maxx", "maxy")
+ORDER = "scene_number, position"
+BATCH_ROWS = 8192
+
+
+class Spool:
+    """An SQLite table of objects that reads back in one order, however they arrived."""
+
+    def __init__(self, path: Path, crs: CRS | None) -> None:
+        self.path = path
+        self.crs = crs
+        self.count = 0
+        self._scenes: dict[str, int] = {}
+        self._database = sqlite3.connect(path, check_same_thread=False)
+        self._database.executescript(
+            f"""
+            PRAGMA journal_mode = MEMORY;
+            PRAGMA synchronous = OFF;
+            CREATE TABLE objects ({ORDER}, {", ".join([*BOUNDS, *COLUMNS])}, wkb);
+            CREATE INDEX reading_order ON objects ({ORDER});
+            """
+        )
+
+    def append(self, objects: Objects) -> None:
+        """Store objects that are in the spool's CRS."""
+        columns = [
+            objects.scene_numbers(self._scenes),
+            objects.position.tolist(),
+            *shapely.bounds(objects.geometry).T.tolist(),
+            *(objects.columns[name].tolist() for name in COLUMNS),
+            shapely.to_wkb(objects.geometry, byte_order=1),
+        ]
+        with self._database:
+            self._database.executemany(
+                f"INSERT INTO objects VALUES ({', '.join('?' * len(columns))})",
+                zip(*columns, strict=True),
+            )
+        self.count += len(objects)
+
+    def truncate(self, count: int) -> None:
+        """Forget all but the first `count` objects stored."""
+        with self._database:
+            self._database.execute("DELETE FROM objects WHERE rowid > ?", (count,))
+        self.count = count
+
+    def batches(self) -> Iterator[dict[str, np.ndarray[Any, Any]]]:
+        """Yield the columns and `geometry`, as WKB, a few thousand rows at a time."""
+        kinds = {**COLUMNS, "geometry": object}
+        rows = self._database.execute(
+            f"SELECT {', '.join(COLUMNS)}, wkb FROM objects ORDER BY {ORDER}"
+        )
+        while batch := rows.fetchmany(BATCH_ROWS):
+            columns = zip(kinds.items(), zip(*batch, strict=True), strict=True)
+            yield {name: np.array(values, kind) for (name, kind), values in columns}
+
+    def close(self) -> None:
+        """Release the file."""
+        self._database.close()

@@ -1,0 +1,131 @@
+"""Write objects as a layer, in the format that the file's extension names."""
+
+from collections.abc import Collection, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from pyproj import CRS
+
+from rsisod.errors import OutputError
+from rsisod.vector.objects import Objects
+from rsisod.vector.output.files import StrPath, check_file, publish, staging, writing
+from rsisod.vector.output.geopackage import check_geopackage, write_geopackage
+from rsisod.vector.output.spool import Spool
+
+DRIVERS = {
+    ".gpkg": "GPKG",
+    ".geojson": "GeoJSON",
+    ".json": "GeoJSON",
+    ".parquet": "Parquet",
+    ".geoparquet": "Parquet",
+    ".fgb": "FlatGeobuf",
+    ".shp": "ESRI Shapefile",
+}
+SHAPEFILE_PARTS = (".shx", ".dbf", ".prj", ".cpg", ".qpj", ".qix", ".sbn", ".sbx")
+
+
+class Writer:
+    """Takes objects as they are finished and keeps them on disk. Made by `open_writer`."""
+
+    def __init__(self, path: Path, spool: Spool) -> None:
+        self._path = path
+        self._spool = spool
+
+    @property
+    def count(self) -> int:
+        """The number of objects so far."""
+        return self._spool.count
+
+    def write(self, objects: Objects) -> None:
+        """Add objects, in any CRS."""
+        if len(objects):
+            objects = objects.to_crs(self._spool.crs)
+            with writing(self._path):
+                self._spool.append(objects)
+
+    def rewind(self, count: int) -> None:
+        """Go back to an earlier `count`, as when a scene fails half way."""
+        with writing(self._path):
+            self._spool.truncate(count)
+
+
+def check_output(
+    path: StrPath, *, layer: str, overwrite: bool, inputs: Collection[Path] = ()
+) -> None:
+    """Refuse a layer that cannot be written, or whose writing would lose data.
+
+    Raises:
+        OutputError: With the cause and the remedy.
+    """
+    path = Path(path)
+    if _driver(path) == "GPKG":
+        check_file(path, overwrite=True, inputs=inputs)
+        with writing(path):
+            check_geopackage(path, layer, overwrite)
+    else:
+        for file in [path, *_sidecars(path)]:
+            check_file(file, overwrite=overwrite, inputs=inputs)
+
+
+@contextmanager
+def open_writer(
+    path: StrPath, *, layer: str, crs: CRS | None, overwrite: bool, metadata: dict[str, str]
+) -> Iterator[Writer]:
+    """Stream objects to a layer, which appears, whole, only if the block ends without error.
+
+    Args:
+        path: The output. Its extension chooses the format.
+        layer: The layer's name.
+        crs: The layer's CRS, which is WGS 84 regardless for GeoJSON.
+        overwrite: Whether to replace the file or, in a GeoPackage, the layer.
+        metadata: Items to store with the layer, where the format has room for them.
+
+    Raises:
+        OutputError: The output cannot be written. What was there before is unchanged.
+    """
+    path = Path(path)
+    check_output(path, layer=layer, overwrite=overwrite)
+    driver = _driver(path)
+    if driver == "GeoJSON":
+        if crs is None:
+            raise OutputError(
+                f"cannot write {path}: GeoJSON is in longitude and latitude, and the scene has no "
+                "CRS; assign one with --crs, or write a .gpkg"
+            )
+        crs = CRS.from_epsg(4326)
+    with staging(path) as folder:
+        with writing(path):
+            spool = Spool(folder / "spool.sqlite", crs)
+        with closing(spool):
+            yield Writer(path, spool)
+            if driver == "GPKG":
+                with writing(path):
+                    write_geopackage(spool, path.resolve(), layer, overwrite, metadata)
+            else:
+                _write_file(spool, path, layer, overwrite, metadata)
+
+
+def _write_file(
+    spool: Spool, path: Path, layer: str, overwrite: bool, metadata: dict[str, str]
+) -> None:
+    from rsisod.vector.output.formats import FAILURES, write_format
+
+    staged = spool.path.with_name(f"new{path.suffix.lower()}")
+    with writing(path, *FAILURES):
+        write_format(_driver(path), spool, staged, layer, metadata)
+        # A long run gives someone else time to take the name.
+        check_output(path, layer=layer, overwrite=overwrite)
+        sidecars = {file: staged.with_suffix(file.suffix) for file in _sidecars(path)}
+        publish(staged, path.resolve(), sidecars)
+
+
+def _driver(path: Path) -> str:
+    if path.suffix.lower() not in DRIVERS:
+        raise OutputError(f"{path} names no known format: end it with {', '.join(DRIVERS)}")
+    return DRIVERS[path.suffix.lower()]
+
+
+def _sidecars(path: Path) -> list[Path]:
+    if path.suffix.lower() != ".shp":
+        return []
+    return [path.resolve().with_suffix(ending) for ending in SHAPEFILE_PARTS]

@@ -1,0 +1,108 @@
+"""Move polygons between coordinate systems without tearing them at the antimeridian."""
+
+import math
+from functools import lru_cache, partial
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+from pyproj import CRS, Transformer
+from pyproj.exceptions import ProjError
+from shapely.affinity import translate
+
+from rsisod.vector.corners import Geometries
+from rsisod.vector.outlines import polygon_parts, repair
+
+EARTH_RADIUS = 6_371_000.0
+# A straight edge of this many metres bends by a few centimetres in another CRS.
+LONGEST_EDGE = 1000.0
+
+Points = NDArray[np.float64]
+
+
+@lru_cache(maxsize=16)
+def transformer(source: CRS, target: CRS, force_over: bool = False) -> Transformer:
+    """Return a transformer in x, y order. They are slow to make, so recent ones are kept."""
+    return Transformer.from_crs(source, target, always_xy=True, force_over=force_over)
+
+
+def transform_points(points: Points, using: Transformer) -> Points:
+    """Transform N×2 points. Those that have no place in the target become infinite."""
+    return np.column_stack(using.transform(points[:, 0], points[:, 1]))
+
+
+def unit_size(crs: CRS) -> float:
+    """Return the CRS's horizontal unit, in radians if it is geographic and else in metres."""
+    return crs.axis_info[0].unit_conversion_factor
+
+
+def reproject(polygons: Geometries, source: CRS, target: CRS) -> Geometries:
+    """Return valid polygons in `target`. One on the antimeridian runs on past it, whole.
+
+    Raises:
+        ValueError: A polygon has no place in `target`.
+    """
+    metres = unit_size(source) * (EARTH_RADIUS if source.is_geographic else 1)
+    polygons = shapely.segmentize(polygons, LONGEST_EDGE / metres)
+    try:
+        moved = _transform(polygons, transformer(source, target))
+    except ProjError as error:
+        raise ValueError(error) from error
+    if target.is_geographic:
+        return repair(unwrap(moved, target))
+    torn = _widths(moved) * unit_size(target) > math.pi * EARTH_RADIUS
+    if torn.any():
+        moved[torn] = _transform(polygons[torn], transformer(source, target, force_over=True))
+    return repair(moved)
+
+
+def unwrap(polygons: Geometries, crs: CRS) -> Geometries:
+    """Make longitudes continuous along each ring. No edge may span half the globe."""
+    turn = math.tau / unit_size(crs)
+    unwrapped = polygons.copy()
+    for index in np.flatnonzero(_widths(polygons) > turn / 2):
+        shell, *holes = (_unwrap_ring(ring, turn) for ring in shapely.get_rings(polygons[index]))
+        if holes:
+            copies = [translate(hole, shift * turn) for hole in holes for shift in (-1, 0, 1)]
+            shell = shell.difference(shapely.union_all(copies))
+        unwrapped[index] = shell
+    return unwrapped
+
+
+def cut_at_antimeridian(polygons: Geometries) -> Geometries:
+    """Bring longitudes within ±180°, making a multipolygon of each that crosses that line."""
+    west, _, east, _ = shapely.bounds(polygons).T
+    cut = polygons.copy()
+    for index in np.flatnonzero((west < -180) | (east > 180)):
+        parts = []
+        for turns in range(round(west[index] / 360), round(east[index] / 360) + 1):
+            inside = translate(polygons[index], -360 * turns) & shapely.box(-180, -90, 180, 90)
+            parts += polygon_parts(inside)
+        cut[index] = shapely.union_all(parts)
+    return cut
+
+
+def _transform(polygons: Geometries, using: Transformer) -> Geometries:
+    moved: Geometries = shapely.transform(polygons, partial(transform_points, using=using))
+    if not np.isfinite(shapely.get_coordinates(moved)).all():
+        raise ValueError("a point is outside the projection's domain")
+    return moved
+
+
+def _widths(polygons: Geometries) -> NDArray[np.float64]:
+    bounds: Points = shapely.bounds(polygons)
+    return bounds[:, 2] - bounds[:, 0]
+
+
+def _unwrap_ring(ring: shapely.LinearRing, turn: float) -> shapely.Geometry:
+    """Return the area inside a ring."""
+    points = shapely.get_coordinates(ring)
+    points[1:, 0] -= turn * np.cumsum(np.round(np.diff(points[:, 0]) / turn))
+    if abs(points[-1, 0] - points[0, 0]) > turn / 2:
+        # The ring goes round a pole. Closed from its nearest vertex, it cannot cross itself.
+        nearest = np.abs(points[:, 1]).argmax()
+        lap = points[-1] - points[0]
+        points = np.concatenate([points[nearest:-1], points[: nearest + 1] + lap])
+        pole = math.copysign(turn / 4, points[0, 1])
+        points = np.concatenate([points, [(points[-1, 0], pole), (points[0, 0], pole)]])
+    return shapely.make_valid(shapely.Polygon(points))
