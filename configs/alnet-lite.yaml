@@ -11,7 +11,7 @@ augmentation:
   rotate: 0.3
   windows: 0.42
   window_scales: [0.75, 3.2]
-  empty: 0.08
+  empty: 0.07
   splice: 0.12
   colour: 0.6
   false_colour: 0.12

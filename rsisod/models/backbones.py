@@ -1,5 +1,6 @@
 """ImageNet backbones, from timm or our own MSCAN."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -36,6 +37,8 @@ def timm_model(name: str, pretrained: bool, **options: Any) -> Any:
     """Create a timm model; a wrong name or a failed download is a `ModelError`."""
     if not timm.is_model(name):
         raise ModelError(f"timm has no backbone {name!r}: see timm.list_models()")
+    # timm warns about the classifier's weights, which a backbone leaves out on purpose.
+    logging.getLogger("timm.models._builder").setLevel(logging.ERROR)
     with downloading_weights(name):
         return timm.create_model(name, pretrained=pretrained, **options)
 

@@ -1,5 +1,7 @@
 """Changes that keep a sample's label true: flips, colour and image quality."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import cast
 
 import cv2
@@ -15,9 +17,15 @@ def flip(sample: Sample, settings: Augmentation, rng: np.random.Generator) -> Sa
     """Mirror a square sample and turn it by quarters, as far as the settings allow."""
     if settings.flips == "none":
         return sample
-    step = 1 if rng.random() < 0.5 else -1
-    turns = int(rng.integers(4)) if settings.flips == "all" else 0
-    return Sample(*(np.rot90(part[:, ::step], turns) for part in sample))
+    mirrors: list[Callable[[Pixels], object]] = [
+        partial(cv2.flip, flipCode=1),
+        partial(cv2.flip, flipCode=0),
+        cv2.transpose,
+    ]
+    for mirror in mirrors if settings.flips == "all" else mirrors[:1]:
+        if rng.random() < 0.5:
+            sample = Sample(*(cast(Pixels, mirror(part)) for part in sample))
+    return sample
 
 
 def vary_look(image: Pixels, settings: Augmentation, rng: np.random.Generator) -> Pixels:

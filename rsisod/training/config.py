@@ -82,6 +82,16 @@ class Detection(_Section):
     min_area: NonNegativeFloat = 16.0
 
 
+class Layers(_Section):
+    """How crops are drawn from a user's rasters; docs/fine-tuning.md explains each key."""
+
+    crop: Annotated[int, Field(gt=0, multiple_of=32)] = 192
+    objects: Share = 0.6
+    coarse: Share = 0.1
+    validation: Annotated[float, Field(gt=0, le=0.5)] = 0.2
+    samples: PositiveInt = 1000
+
+
 class Config(_Section):
     """Everything that decides a run's result, apart from its data."""
 
@@ -97,10 +107,12 @@ class Config(_Section):
     batch_size: Annotated[int, Field(ge=2)] = 8
     workers: NonNegativeInt | None = None
     devices: PositiveInt = 1
+    compile: bool = False
     optimizer: Optimizer = Optimizer()
     loss: Loss = Loss()
     augmentation: Augmentation = Augmentation()
     detection: Detection = Detection()
+    layers: Layers = Layers()
 
     @model_validator(mode="after")
     def _has_an_end(self) -> Self:

@@ -111,4 +111,4 @@ def _workers(config: Config, accelerator: str) -> int:
     if config.workers is not None:
         return config.workers
     # On a CPU the network takes all the time, and every core.
-    return 0 if accelerator == "cpu" else min(8, ((os.cpu_count() or 1) - 1) // config.devices)
+    return 0 if accelerator == "cpu" else min(12, ((os.cpu_count() or 1) - 1) // config.devices)

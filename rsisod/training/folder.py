@@ -13,7 +13,7 @@ from rsisod.models.locate import run_files
 from rsisod.training.config import Config, read_settings
 
 # These may change between a run and its resume.
-_FREE_KEYS = {"epochs", "max_time", "workers"}
+_FREE_KEYS = {"epochs", "max_time", "workers", "compile"}
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class RunFolder:
             )
 
     def start(self, config: Config, *, resume: bool) -> None:
-        """Create the folder and store the recipe. An earlier model stays until the new one is done."""
+        """Store the recipe. An earlier model stays until the new one is done."""
         try:
             self.path.mkdir(parents=True, exist_ok=True)
             if not (resume and self.checkpoint.exists()):

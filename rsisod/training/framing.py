@@ -55,6 +55,7 @@ def _view(
             cv2.resize(part, (width, height), interpolation=interpolation),
             matrix,
             (size, size),
+            flags=cv2.INTER_LINEAR if angle else cv2.INTER_NEAREST,
             borderMode=cv2.BORDER_REFLECT,
         )
         for part in picture
@@ -68,7 +69,7 @@ def _empty_part(picture: Picture, rng: np.random.Generator) -> Picture:
     if rng.random() < 0.05:
         # Open sea and filled nodata are flatter than any labelled picture.
         return np.full_like(image, rng.integers(256, size=3)), np.zeros_like(mask)
-    for share in np.linspace(0.75, 0.3, 12):
+    for share in np.linspace(0.8, 0.4, 12):
         height, width = (max(round(side * share), 1) for side in mask.shape)
         row, col = rng.integers(mask.shape[0] - height + 1), rng.integers(mask.shape[1] - width + 1)
         box = np.s_[row : row + height, col : col + width]

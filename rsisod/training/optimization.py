@@ -51,7 +51,7 @@ def create_optimizer(
     ]
     if settings.kind == "sgd":
         return torch.optim.SGD(groups, momentum=settings.momentum, nesterov=True)
-    return torch.optim.AdamW(groups, betas=(settings.momentum, 0.99))
+    return torch.optim.AdamW(groups, betas=(settings.momentum, 0.99), foreach=True)
 
 
 def averaged_tensors(network: nn.Module) -> list[Tensor]:

@@ -43,7 +43,7 @@ class PictureSource:
         return len(self._train)
 
     def preload(self, limit: int = 2 << 30) -> None:
-        """Decode up to `limit` bytes now: a GPU outruns the decoding, and workers share the result."""
+        """Decode up to `limit` bytes once, for all workers: a GPU outruns the decoding."""
         with ThreadPoolExecutor() as pool:
             for start in range(0, len(self), 16):
                 indices = range(start, min(start + 16, len(self)))

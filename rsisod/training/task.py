@@ -50,13 +50,13 @@ class SaliencyTask(LightningModule):
                 raise InputError("config teacher: both the teacher and the model must be ALNets")
             self.distillation = Distillation(network, teacher)
         self.scores: dict[str, float] = {}
-        self._started = time.monotonic()
+        self._started: float | None = None
         self._earlier_seconds = 0.0
 
     @property
     def seconds(self) -> float:
         """The time trained so far, counting that before a resume."""
-        return self._earlier_seconds + time.monotonic() - self._started
+        return self._earlier_seconds + (time.monotonic() - self._started if self._started else 0)
 
     def progress(self, steps: float) -> float:
         """Return the share of the run that is done after `steps`, by steps or by time."""
@@ -69,8 +69,8 @@ class SaliencyTask(LightningModule):
         return create_optimizer(self.config.optimizer, self.parameters(), pretrained)
 
     def on_train_start(self) -> None:
-        self._started = time.monotonic()
         self._tensors = averaged_tensors(self.average), averaged_tensors(self.network)
+        self._step_loss = torch.compile(self.loss) if self.config.compile else self.loss
         if self.distillation is not None:
             self.distillation.place(self.device)
 
@@ -93,6 +93,10 @@ class SaliencyTask(LightningModule):
                 F.interpolate(part, (size, size), mode="bilinear")
                 for part in (image, target, weight)
             )
+        return self._step_loss(image, target, weight)
+
+    def loss(self, image: Tensor, target: Tensor, weight: Tensor) -> Tensor:
+        """Return the network's own loss on a batch, plus the teacher's."""
         outputs = self.network.outputs(image)
         if isinstance(self.network, FIPGNet):
             return pgnet_loss(outputs, target, weight)
@@ -103,6 +107,8 @@ class SaliencyTask(LightningModule):
         return loss
 
     def on_train_batch_end(self, outputs: Any, batch: Any, batch_idx: int) -> None:
+        # The first step tunes or compiles kernels, and must not use up the warm-up.
+        self._started = self._started or time.monotonic()
         update_average(*self._tensors, self.config.optimizer.average, self.global_step)
         self.trainer.should_stop = self._agreed_progress(self.global_step) >= 1
 

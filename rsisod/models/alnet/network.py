@@ -76,6 +76,8 @@ class ALNet(Network):
         )
         self.enhance = BoundaryEnhancement(width) if boundary else None
         self.head = nn.Conv2d(width, 1, 3, padding=1)
+        # Objects cover about a twentieth of an image; starting there spares the first steps.
+        nn.init.constant_(self.head.bias, -3.0)  # type: ignore[arg-type]
         self.refine = Refinement(width) if refine else None
 
     def forward(self, image: Tensor) -> Tensor:
