@@ -1,11 +1,13 @@
 """`rsisod train`."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 from rsisod.cli.common import Device, Json, Overwrite, Quiet, Verbose, command
+from rsisod.cli.options import Bands, Crs, Nodata, Resolution, ValueRange, read_options
 from rsisod.errors import InputError
 
 
@@ -27,6 +29,11 @@ def train(
     aoi: Annotated[
         str | None, Option(metavar="FILE", help="Polygons inside which the labels are complete.")
     ] = None,
+    bands: Bands = None,
+    value_range: ValueRange = None,
+    nodata: Nodata = None,
+    crs: Crs = None,
+    resolution: Resolution = None,
     model: Annotated[
         str | None,
         Option(
@@ -67,7 +74,7 @@ def train(
             root=root,
             images=[*(images or ()), *(more_images or ())],
             labels=labels,
-            aoi=aoi,
+            **asdict(read_options(bands, value_range, nodata, crs, resolution, aoi)),
             model=model,
             config=config,
             out=out,

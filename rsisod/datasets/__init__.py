@@ -5,9 +5,31 @@ from typing import TYPE_CHECKING
 from rsisod.lazy import lazy_attributes
 
 if TYPE_CHECKING:
+    from rsisod.datasets.ground import LabelledScene
+    from rsisod.datasets.labels import open_labelled
     from rsisod.datasets.saliency import EORSSD, ORSSD, MaskFolder, SaliencyDataset, open_dataset
+    from rsisod.datasets.samplers import BalancedSampler
 
-__all__ = ["EORSSD", "ORSSD", "MaskFolder", "SaliencyDataset", "open_dataset"]
+__all__ = [
+    "EORSSD",
+    "ORSSD",
+    "BalancedSampler",
+    "LabelledScene",
+    "MaskFolder",
+    "SaliencyDataset",
+    "open_dataset",
+    "open_labelled",
+]
 
 # Finding and reading the files needs no torch, so the classes load on first use.
-__getattr__ = lazy_attributes(__name__, **dict.fromkeys(__all__, ".saliency"))
+__getattr__ = lazy_attributes(
+    __name__,
+    EORSSD=".saliency",
+    ORSSD=".saliency",
+    BalancedSampler=".samplers",
+    LabelledScene=".ground",
+    MaskFolder=".saliency",
+    SaliencyDataset=".saliency",
+    open_dataset=".saliency",
+    open_labelled=".labels",
+)

@@ -19,7 +19,7 @@ _SPLIT_WORDS = {
     **dict.fromkeys(("te", "test", "testing", "testset"), "test"),
 }
 LAYOUT_WORDS = {*_MASK_WORDS, *_IMAGE_WORDS, *_SPLIT_WORDS, "data", "dataset", "ground", "set"}
-_MASK_ENDINGS = ("", "_mask", "_gt", "_label")
+MASK_ENDINGS = ("", "_mask", "_gt", "_label")
 _MAX_DEPTH = 5
 
 
@@ -128,7 +128,7 @@ def _match(images: dict[str, Path], mask_folder: Path) -> list[Pair]:
     masks = list_pictures(mask_folder)
     pairs = []
     for id, image in sorted(images.items()):
-        mask = next((masks[id + end] for end in _MASK_ENDINGS if id + end in masks), None)
+        mask = next((masks[id + end] for end in MASK_ENDINGS if id + end in masks), None)
         if mask is None:
             raise DatasetError(f"{image} has no mask: add {mask_folder / id}.png or remove it")
         pairs.append(Pair(id, image, mask))

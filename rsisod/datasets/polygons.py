@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from rsisod.errors import DatasetError
 from rsisod.progress import Reporter
-from rsisod.scene import read_layer
+from rsisod.scene import read_layer, redact
 
 Shapes: TypeAlias = NDArray[np.object_]
 
@@ -21,16 +21,16 @@ def read_polygons(path: str | os.PathLike[str], reporter: Reporter) -> GeoSeries
     Raises:
         InputError: The file is unreadable, or holds points or lines.
     """
-    layer = read_layer(path)
+    layer, name = read_layer(path), redact(os.fspath(path))
     shapes = layer.geometry.to_numpy()
     shapes = shapes[~(shapely.is_missing(shapes) | shapely.is_empty(shapes))]
     if others := np.count_nonzero(shapely.get_dimensions(shapes) < 2):
         raise DatasetError(
-            f"{others} of the {len(shapes)} features in {path} are points or lines: "
+            f"{others} of the {len(shapes)} features in {name} are points or lines: "
             "buffer them into polygons, or remove them"
         )
     if invalid := np.count_nonzero(~shapely.is_valid(shapes)):
-        reporter.message(f"repaired {invalid} of the {len(shapes)} polygons in {path}")
+        reporter.message(f"repaired {invalid} of the {len(shapes)} polygons in {name}")
     return GeoSeries(polygon_parts(shapes), crs=layer.crs)
 
 

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 import shapely
 from geopandas import GeoSeries
-from pyproj import CRS
+from pyproj import CRS, Transformer
 
 from rsisod.datasets.polygons import Shapes, polygon_parts, read_polygons
 from rsisod.errors import DatasetError
 from rsisod.evaluation.objects import MATCH_IOU, Counts
 from rsisod.progress import Reporter
+from rsisod.scene import redact
 
 _SLIVER = 1e-3  # An object with a smaller share inside the AOI merely touches it.
 _EDGE_PIECES = 64
@@ -27,16 +28,17 @@ def score_layers(
     """Return object counts and ratios, the IoU of the two layers, and false alarms per km²."""
     paths = [objects, truth, *([aoi] if aoi else [])]
     layers = [read_polygons(path, reporter) for path in paths]
-    on_earth = _on_earth(paths, layers)
+    names = [redact(os.fspath(path)) for path in paths]
+    on_earth = _on_earth(names, layers)
     found, true, *ground = _to_equal_area(layers) if on_earth else [s.to_numpy() for s in layers]
     if aoi:
         region = shapely.union_all(ground[0])
         if region.is_empty:
-            raise DatasetError(f"{aoi} holds no polygon: draw the ground to score")
+            raise DatasetError(f"{names[2]} holds no polygon: draw the ground to score")
         whole = len(found) + len(true)
         found, true = _clip(found, region), _clip(true, region)
         if whole and not len(found) + len(true):
-            reporter.message(f"no polygon of either layer lies in {aoi}")
+            reporter.message(f"no polygon of either layer lies in {names[2]}")
     else:
         region = shapely.oriented_envelope(shapely.GeometryCollection([*found, *true]))
         reporter.message("without --aoi, the ground scored is the rectangle around both layers")
@@ -85,10 +87,10 @@ def _clip(shapes: Shapes, region: shapely.Geometry) -> Shapes:
     return inside[shapely.area(inside) > _SLIVER * np.minimum(shapely.area(shapes), region.area)]
 
 
-def _on_earth(paths: list[str | os.PathLike[str]], layers: list[GeoSeries]) -> bool:
+def _on_earth(names: list[str], layers: list[GeoSeries]) -> bool:
     """Tell whether the layers have a CRS; refuse a mixture."""
-    filled = [(path, layer) for path, layer in zip(paths, layers, strict=True) if len(layer)]
-    unplaced = [path for path, layer in filled if layer.crs is None]
+    filled = [(name, layer) for name, layer in zip(names, layers, strict=True) if len(layer)]
+    unplaced = [name for name, layer in filled if layer.crs is None]
     if 0 < len(unplaced) < len(filled):
         raise DatasetError(f"{unplaced[0]} has no CRS and another layer has one: assign it one")
     return bool(filled) and not unplaced
@@ -97,8 +99,9 @@ def _on_earth(paths: list[str | os.PathLike[str]], layers: list[GeoSeries]) -> b
 def _to_equal_area(layers: list[GeoSeries]) -> list[Shapes]:
     """Project to ground metres around one of the polygons."""
     first = next(layer for layer in layers if len(layer))
-    centre = first.iloc[:1].representative_point().to_crs(4326).iloc[0]
-    crs = CRS(proj="laea", lat_0=centre.y, lon_0=centre.x, datum="WGS84")
+    point = first.iloc[0].point_on_surface()
+    lon, lat = Transformer.from_crs(first.crs, 4326, always_xy=True).transform(point.x, point.y)
+    crs = CRS(proj="laea", lat_0=lat, lon_0=lon, datum="WGS84")
     for aoi in range(2, len(layers)):
         # An AOI's long straight edges bend in another projection.
         layers[aoi] = layers[aoi].segmentize(shapely.length(layers[aoi].array) / _EDGE_PIECES)

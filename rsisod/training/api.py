@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from rsisod.errors import InputError, needs_extra
 from rsisod.progress import Reporter
@@ -34,15 +35,16 @@ class DataOptions:
     root: StrPath | None
     images: Sequence[StrPath]
     labels: StrPath | None
-    aoi: StrPath | None
+    reading: dict[str, Any]  # The `ReadOptions` that were given.
 
     def __post_init__(self) -> None:
         if self.dataset is None and not (self.images and self.labels):
             raise InputError(
                 "there is nothing to train on: give --dataset, or --images and --labels"
             )
-        if self.dataset is not None and (self.images or self.labels or self.aoi):
-            raise InputError("--dataset cannot go with --images, --labels or --aoi: give one kind")
+        if self.dataset is not None and (self.images or self.labels or self.reading):
+            others = ["images", "labels", *(key.replace("_", "-") for key in self.reading)]
+            raise InputError(f"--dataset cannot go with --{' or --'.join(others)}: give one kind")
 
 
 def train(
@@ -52,6 +54,11 @@ def train(
     images: StrPath | Sequence[StrPath] = (),
     labels: StrPath | None = None,
     aoi: StrPath | None = None,
+    bands: Sequence[int] | None = None,
+    value_range: tuple[float, float] | None = None,
+    nodata: float | None = None,
+    crs: str | None = None,
+    resolution: float | None = None,
     model: StrPath | None = None,
     config: StrPath | None = None,
     out: StrPath | None = None,
@@ -72,6 +79,11 @@ def train(
         images: Rasters to train on in place of a data set.
         labels: Polygons or mask rasters for `images`.
         aoi: Polygons inside which `labels` are complete.
+        bands: The red, green and blue band of `images`, or one grey band, from 1.
+        value_range: Their values that become black and white.
+        nodata: Their value for missing pixels.
+        crs: Their CRS, in place of their own.
+        resolution: The ground metres a pixel to train at; by default that of `images`.
         model: A network's name, or a trained model to fine-tune.
         config: A YAML file, or the name of a recipe that comes with rsisod.
         out: The run's folder; by default `runs/<model>`.
@@ -89,7 +101,16 @@ def train(
         RsisodError: The loss became NaN. The last good checkpoint is kept.
     """
     images = [images] if isinstance(images, str | os.PathLike) else images
-    data = DataOptions(dataset, root, images, labels, aoi)
+    reading = {
+        "aoi": aoi,
+        "bands": None if bands is None else tuple(bands),
+        "value_range": value_range,
+        "nodata": nodata,
+        "crs": crs,
+        "resolution": resolution,
+    }
+    given = {key: value for key, value in reading.items() if value is not None}
+    data = DataOptions(dataset, root, images, labels, given)
     with needs_extra("train", "training"):
         from rsisod.training.run import run
 

@@ -1,0 +1,118 @@
+"""Training data from a user's rasters and labels."""
+
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import shapely
+
+from rsisod.datasets.ground import Chip, LabelledScene
+from rsisod.datasets.holdout import hold_out
+from rsisod.datasets.labels import open_labelled
+from rsisod.datasets.samplers import Places, spread_boxes
+from rsisod.models.base import Network
+from rsisod.models.info import ModelInfo
+from rsisod.progress import Reporter
+from rsisod.scene import Patch, ReadOptions, fill_invalid
+from rsisod.training.api import DataOptions
+from rsisod.training.augmentation import flip, vary_look
+from rsisod.training.config import Config
+from rsisod.training.samples import Sample
+from rsisod.training.tuning import tune
+
+_VALIDATION_WINDOWS = 16
+
+
+class LayerSource:
+    """A `Source` of crops from labelled scenes, validated on ground that no crop shows.
+
+    Attributes:
+        train: The training ground.
+        held_out: The validation ground.
+        scale: How many times coarser than the working grid most crops are read.
+    """
+
+    def __init__(
+        self, data: DataOptions, config: Config, info: ModelInfo, reporter: Reporter
+    ) -> None:
+        assert data.labels is not None
+        self._settings, self._augmentation = config.layers, config.augmentation
+        self._window, self._reporter = info.window, reporter
+        # PGNet's family shrinks its input to one size, so a crop must show what a window does.
+        whole = "pgnet" in (info.architecture or "")
+        self._crop = info.window if whole else min(config.layers.crop, info.window)
+
+        datasets = open_labelled(data.images, data.labels, ReadOptions(**data.reading), reporter)
+        self.name = datasets[0].scene.name + (
+            f" and {len(datasets) - 1} more" * (len(datasets) > 1)
+        )
+        self.train, self.held_out = hold_out(datasets, config.layers.validation)
+        self.scale = _fitting_scale(datasets, self._crop)
+        self._places = Places(self.train)
+        resolutions = [d.scene.georef.resolution for d in datasets if d.scene.georef.resolution]
+        self._resolution = statistics.median_low(resolutions) if resolutions else None
+        trained, held = (sum(len(d.objects) for d in part) for part in (self.train, self.held_out))
+        reporter.message(
+            f"{trained} objects to train on, and {held} on separate ground to validate"
+        )
+
+    def __getstate__(self) -> dict[str, object]:
+        return {**vars(self), "_reporter": Reporter()}  # A console cannot go to a loader's worker.
+
+    def __len__(self) -> int:
+        return self._settings.samples
+
+    def draw(self, index: int, rng: np.random.Generator) -> Sample:
+        settings, size = self._augmentation, self._crop
+        scale = self.scale * (2 if rng.random() < self._settings.coarse else 1)
+        angle = rng.uniform(-45, 45) if rng.random() < settings.rotate else 0.0
+        shown = rng.uniform(1 - settings.crop, 1 + settings.pad)
+        reach = math.ceil(size * shown * math.sqrt(2) * math.cos(math.radians(45 - abs(angle))))
+        dataset, box = self._places.crop(rng, self._settings.objects, reach, scale)
+        image, mask, known = _to_sample(_warp(dataset.read(box), size, angle, 1 / shown))
+        return flip(Sample(vary_look(image, settings, rng), mask, known), settings, rng)
+
+    def validation(self) -> list[Sample]:
+        boxes = spread_boxes(self.held_out, self._window * self.scale, _VALIDATION_WINDOWS)
+        samples = []
+        for dataset, box in boxes:
+            side = self._window * self.scale
+            x, y = (slice(edge, edge + side, self.scale) for edge in (box.col_off, box.row_off))
+            with dataset.scene:  # Forked loader workers must inherit no open file.
+                samples.append(_to_sample(dataset.read((x, y))))
+        return samples
+
+    def describe_model(self, network: Network, info: ModelInfo) -> ModelInfo:
+        info = replace(info, resolution=self._resolution)
+        return tune(network, info, self.held_out, self.scale, self._reporter)
+
+
+def _fitting_scale(datasets: Sequence[LabelledScene], crop: int) -> int:
+    """Return the finest scale at which the median object fits into a crop."""
+    bounds = shapely.bounds(np.concatenate([dataset.objects for dataset in datasets]))
+    length = np.median((bounds[:, 2:] - bounds[:, :2]).max(axis=1))
+    return next((scale for scale in (1, 2) if length <= crop * scale), 4)
+
+
+def _warp(chip: Chip, size: int, angle: float, zoom: float) -> Chip:
+    """Turn and zoom a chip about its centre, and cut `size` pixels square from it."""
+    centre = (len(chip.mask) - 1) / 2
+    matrix = cv2.getRotationMatrix2D((centre, centre), angle, zoom)
+    matrix[:, 2] -= (len(chip.mask) - size) / 2
+    flags = np.array([chip.patch.valid, chip.mask, chip.known]) * np.uint8(255)
+    rgb, (valid, mask, known) = (
+        cv2.warpAffine(
+            part.transpose(1, 2, 0), matrix, (size, size), borderMode=cv2.BORDER_REPLICATE
+        ).transpose(2, 0, 1)
+        for part in (chip.patch.rgb, flags)
+    )
+    # A pixel that is partly nodata or partly unlabelled is wholly so.
+    return Chip(Patch(rgb, valid == 255), mask > 127, known == 255)
+
+
+def _to_sample(chip: Chip) -> Sample:
+    image = np.ascontiguousarray(fill_invalid(chip.patch).transpose(1, 2, 0))
+    return Sample(image, chip.mask * np.uint8(255), chip.known * np.uint8(255))
