@@ -5,7 +5,6 @@ from collections import deque
 from collections.abc import Sequence
 from contextlib import closing
 from functools import partial
-from pathlib import Path
 
 from rsisod.inference.engine import ModelOptions, open_engine
 from rsisod.inference.journal import digest, working_folder
@@ -13,7 +12,7 @@ from rsisod.inference.local import Job
 from rsisod.progress import Reporter
 from rsisod.provenance import describe_run
 from rsisod.results import Filters, Outputs, Results, Summary
-from rsisod.scene import ReadOptions, find_sources, open_scene
+from rsisod.scene import ReadOptions, find_sources
 from rsisod.vector import VectorOptions
 
 
@@ -27,11 +26,11 @@ def run_detection(
 ) -> Summary:
     """Detect objects in scenes, going on from the blocks that an interrupted run finished."""
     sources = find_sources(scenes, exclude=outputs.files)
-    inputs = [file for source in sources for file in source.files]
-    outputs.check([*inputs, Path(reading.aoi)] if reading.aoi else inputs, len(sources))
+    outputs.check_against(sources, reading.aoi)
+    count, announced = len(sources), False
 
     def progress(finished_scenes: int, share: float) -> None:
-        reporter.progress("Detecting", finished_scenes + share, len(sources))
+        reporter.progress("Detecting", finished_scenes + share, count)
 
     with open_engine(model) as engine, working_folder(outputs.out, outputs.layer) as folder:
         settings = engine.settings
@@ -39,19 +38,16 @@ def run_detection(
         options = filters.apply_to(defaults)
         with Results(outputs, options, describe_run(engine, reading, options)) as results:
             for index, source in enumerate(sources):
-                with (
-                    results.excusing(source.name, len(sources)),
-                    open_scene(source, reading) as scene,
-                ):
+                with results.excusing(source, count), engine.open_scene(source, reading) as scene:
                     results.open_scene(scene)
-                    reporter.message(scene.describe())
-                    if index == len(results.summary.failed):  # the first scene to run
+                    if not announced:  # only now, so that a refusal is the only line printed
                         reporter.message(f"Running on {engine.place}")
+                        announced = True
+                    reporter.message(scene.describe())
                     job = Job(scene, settings, options.threshold, outputs.saliency is not None)
                     run = digest(scene.fingerprint(), engine.fingerprint, options, outputs.saliency)
                     blocks = partial(engine.blocks, job, folder / run, partial(progress, index))
-                    if len(sources) > 1:
-                        # Finish the scene first: if it breaks halfway, none of it is written.
+                    if count > 1:  # finish it first, so that a scene that breaks writes nothing
                         deque(blocks(), maxlen=0)
                     with closing(blocks()) as traced:
                         results.add(scene.georef, scene.region, scene.name, traced)

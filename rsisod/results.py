@@ -1,7 +1,6 @@
 """Where a run's objects go: the layer, the saliency raster, the preview, or the caller."""
 
-import os
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -12,7 +11,7 @@ from rsisod import vector
 from rsisod._version import __version__
 from rsisod.errors import InputError, SceneError
 from rsisod.inference.local import Traced
-from rsisod.scene import Georeference, Scene
+from rsisod.scene import Georeference, OutsideAoiError, Scene, Source
 from rsisod.vector import Objects, VectorOptions
 
 
@@ -46,20 +45,26 @@ class Outputs:
         """The paths that will be written."""
         return [path for path in (self.out, self.saliency, self.preview) if path]
 
-    def check(self, inputs: Collection[Path], scenes: int = 1) -> None:
+    def check(self, inputs: Collection[Path]) -> None:
         """Refuse, before any work is done, whatever cannot or must not be written."""
-        if len({os.path.realpath(path) for path in self.files}) < len(self.files):
-            raise InputError("two outputs have the same path: give each its own")
         if self.out:
             vector.check_output(self.out, layer=self.layer, overwrite=self.overwrite, inputs=inputs)
-        for option, path in ("--saliency", self.saliency), ("--preview", self.preview):
-            if path and scenes > 1:
-                raise InputError(
-                    f"{option} shows one scene or mosaic, and these files make {scenes}: "
-                    "leave it out, or run them one at a time"
-                )
-            if path:
-                vector.check_file(path, overwrite=self.overwrite, inputs=inputs)
+        for path in filter(None, (self.saliency, self.preview)):
+            vector.check_file(path, overwrite=self.overwrite, inputs=inputs)
+        if len({path.resolve() for path in self.files}) < len(self.files):
+            raise InputError("two outputs have the same path: give each its own")
+
+    def check_against(self, sources: Sequence[Source], aoi: str | Path | None) -> None:
+        """Do the same for a detection in `sources`."""
+        if not sources:
+            raise InputError("no scene was given: name a raster, a folder or a URL")
+        if len(sources) > 1 and (self.saliency or self.preview):
+            raise InputError(
+                f"{'--saliency' if self.saliency else '--preview'} shows one scene or mosaic, and "
+                f"these files make {len(sources)}: leave it out, or run them one at a time"
+            )
+        inputs = [file for source in sources for file in source.files]
+        self.check([*inputs, Path(aoi)] if aoi else inputs)
 
 
 @dataclass
@@ -86,6 +91,7 @@ class Results(ExitStack):
         self._outputs = outputs
         self._options = options
         self._metadata = {"rsisod_version": __version__, **metadata}
+        self._excused = 0
         self._first: Georeference | None = None
         self._writer: vector.Writer | None = None
         self._saliency: vector.SaliencyWriter | None = None
@@ -140,17 +146,19 @@ class Results(ExitStack):
             self._preview.save()
 
     @contextmanager
-    def excusing(self, name: str, scenes: int) -> Iterator[None]:
-        """Note a scene that cannot be read and carry on, unless none of the `scenes` can."""
+    def excusing(self, source: Source, scenes: int) -> Iterator[None]:
+        """Carry on past a scene that is unreadable or off the AOI, unless all `scenes` are."""
         try:
             yield
         except SceneError as error:
             if scenes == 1:
                 raise
-            self.summary.failed.append((name, str(error)))
-            if len(self.summary.failed) == scenes:
-                _, first = self.summary.failed[0]
-                raise SceneError(f"none of the {scenes} scenes can be read: {first}") from error
+            if not isinstance(error, OutsideAoiError):
+                self.summary.failed.append((source.name, str(error)))
+            self._excused += 1
+            if self._excused == scenes:
+                reason = self.summary.failed[0][1] if self.summary.failed else error
+                raise SceneError(f"none of the {scenes} scenes can be used: {reason}") from error
 
     def _emit(self, objects: Objects) -> None:
         self.summary.count += len(objects)

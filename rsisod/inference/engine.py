@@ -17,6 +17,7 @@ from rsisod.inference.local import Job, Runner, TracedBlocks, run_blocks
 from rsisod.inference.runtimes import open_runtime
 from rsisod.models.info import ModelInfo
 from rsisod.models.locate import DEFAULT_MODEL, ModelFiles, locate_model
+from rsisod.scene import ReadOptions, Scene, Source, open_scene
 
 MAX_SCALE = 32
 
@@ -74,6 +75,15 @@ class Engine:
     def fingerprint(self) -> str:
         """A name that changes with the model or with any option that bears on its results."""
         return digest(self.weights, self.settings, self.options.device)
+
+    def open_scene(self, source: Source, reading: ReadOptions) -> Scene:
+        """Open a scene at the user's resolution, or else the model's if the scene has a CRS."""
+        scene = open_scene(source, reading)
+        wanted = self.settings.resolution
+        if reading.resolution or not (wanted and scene.georef.resolution):
+            return scene
+        scene.close()
+        return open_scene(source, replace(reading, resolution=wanted))
 
     def blocks(self, job: Job, folder: Path, progress: Callable[[float], None]) -> TracedBlocks:
         """Yield a scene's blocks in a fixed order, from the journal in `folder` or the model.

@@ -3,7 +3,9 @@
 import os
 from pathlib import Path
 
-from rsisod.errors import InputError, ModelError, needs_extra
+import numpy as np
+
+from rsisod.errors import InputError, ModelError, RsisodError, needs_extra
 from rsisod.inference import hardware
 from rsisod.inference.runtimes.base import Runtime, with_window
 from rsisod.models.locate import DEFAULT_MODEL, ModelFiles, locate_model
@@ -29,39 +31,49 @@ def load_runtime(
 
 def open_runtime(files: ModelFiles, device: str, window: int | None, cores: int) -> Runtime:
     """Load a model's files, to run on at most `cores` cores."""
-    device, passed_over = _choose_device(files, device)
-    if files.onnx and (device == "cpu" or not files.torch):
-        from rsisod.inference.runtimes.onnx_runtime import OnnxRuntime
-
-        runtime: Runtime = OnnxRuntime(files.onnx, cores=cores, cuda=device != "cpu", window=window)
-    else:
-        assert files.torch is not None
-        runtime = _open_torch(files.torch, device, window)
-    if passed_over:
-        runtime.description += f", not on the GPU, because {passed_over}"
-    return runtime
-
-
-def _choose_device(files: ModelFiles, device: str) -> tuple[str, str | None]:
-    """Return the device to use, and why a GPU was passed over if one was."""
     hardware.check_device(device)
     gpu = None if device == "cpu" else hardware.installed_gpu()
     if device in ("cuda", "mps") and device != gpu:
         raise InputError(f"--device {device} finds no such GPU on this machine: use --device cpu")
     if gpu is None:
-        return "cpu", None
-    obstacle: str | None
-    if files.torch:
-        obstacle = hardware.torch_obstacle(gpu)
-    elif gpu == "cuda":
-        from rsisod.inference.runtimes.onnx_runtime import cuda_obstacle
+        return _open(files, "cpu", window, cores)
+    obstacle = _obstacle(files, gpu)
+    if device != "auto":
+        if obstacle:
+            raise InputError(f"--device {device} cannot be used, because {obstacle}")
+        return _open(files, gpu, window, cores)
+    if not obstacle:
+        try:
+            return _tried(_open(files, gpu, window, cores))
+        except (RuntimeError, RsisodError) as error:  # a full card, or an operator that it lacks
+            obstacle = "a trial there failed: " + str(error).partition("\n")[0]
+    runtime = _open(files, "cpu", window, cores)
+    runtime.description += f", not on the GPU, because {obstacle}"
+    return runtime
 
-        obstacle = cuda_obstacle()
-    else:
-        obstacle = "an .onnx file cannot run on MPS: pass the run's folder"
-    if obstacle and device != "auto":
-        raise InputError(f"--device {device} cannot be used, because {obstacle}")
-    return ("cpu", obstacle) if obstacle else (gpu, None)
+
+def _obstacle(files: ModelFiles, gpu: str) -> str | None:
+    if files.torch:
+        return hardware.torch_obstacle(gpu)
+    if gpu == "mps":
+        return "an .onnx file cannot run on MPS: pass the run's folder"
+    from rsisod.inference.runtimes.onnx_runtime import cuda_obstacle
+
+    return cuda_obstacle()
+
+
+def _tried(runtime: Runtime) -> Runtime:
+    runtime.predict(np.zeros((1, 3, runtime.info.window, runtime.info.window), np.uint8))
+    return runtime
+
+
+def _open(files: ModelFiles, device: str, window: int | None, cores: int) -> Runtime:
+    if files.torch and (device != "cpu" or not files.onnx):
+        return _open_torch(files.torch, device, window)
+    from rsisod.inference.runtimes.onnx_runtime import OnnxRuntime
+
+    assert files.onnx is not None
+    return OnnxRuntime(files.onnx, cores=cores, cuda=device == "cuda", window=window)
 
 
 def _open_torch(path: Path, device: str, window: int | None) -> Runtime:

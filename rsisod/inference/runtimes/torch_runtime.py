@@ -45,8 +45,11 @@ class TorchRuntime(Runtime):
             # A GPU outruns one reading thread many times over.
             self.blocks_at_once = min(max(allowed_cores(), 3), 16)
             self.block_height = 1024
+        elif self._device.type == "mps":
+            self.description = "the Apple GPU (torch)"
+            self.blocks_at_once = 1  # torch's MPS backend is not safe across threads
         else:
-            self.description = f"the {'CPU' if device == 'cpu' else 'Apple GPU'} (torch)"
+            self.description = "the CPU (torch)"
         self.batch_size = max(1, pixels // info.window**2)
 
     def run(self, windows: Sequence[NDArray[np.uint8]], stop: Event | None = None) -> list[Map]:
@@ -60,11 +63,11 @@ class TorchRuntime(Runtime):
             while len(maps) < len(windows):
                 if stop and stop.is_set():
                     raise CancelledError
-                maps += self._run_batch(staged[len(maps) : len(maps) + self.batch_size])
+                maps += self.run_batch(staged[len(maps) : len(maps) + self.batch_size])
         return maps
 
-    def _run_batch(self, pixels: Tensor) -> Sequence[Tensor]:
-        """Return the batch's maps, or none after making the batch smaller."""
+    def run_batch(self, pixels: Tensor) -> Sequence[Tensor]:
+        """Return one batch's maps, or none after halving `batch_size`. For one thread only."""
         try:
             if self._cuda:
                 return self._replay(pixels).unbind()

@@ -1,0 +1,68 @@
+import shutil
+import socket
+import subprocess
+import sys
+
+import distributed
+import pytest
+
+import rsisod
+from rsisod.errors import InputError
+from rsisod.inference import cluster
+from tests.inference.helpers import At, assert_same_objects, blobs, write_scene
+
+LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+
+
+@pytest.fixture
+def dask(tmp_path_factory):
+    """A scheduler and two workers in a folder of their own; yields a client and the workers."""
+    folder = tmp_path_factory.mktemp("dask")
+    meeting = folder / "scheduler.json"
+
+    def start(program, *arguments):
+        command = [sys.executable, "-m", f"distributed.cli.dask_{program}", *LOOPBACK, *arguments]
+        return subprocess.Popen([*command, "--scheduler-file", meeting], cwd=folder)
+
+    scheduler = start("scheduler", "--port", "0")
+    workers = {n: start("worker", "--name", n, "--nthreads", "1", "--no-nanny") for n in "ab"}
+    try:
+        with distributed.Client(scheduler_file=meeting, set_as_default=False, timeout=90) as client:
+            client.wait_for_workers(2, timeout=90)
+            known = client.scheduler_info()["workers"]
+            yield client, {address: workers[worker["name"]] for address, worker in known.items()}
+    finally:
+        for process in [*workers.values(), scheduler]:
+            process.kill()
+            process.wait()
+
+
+def test_workers_give_the_local_result_even_if_one_is_lost(tmp_path, monkeypatch, context, dask):
+    client, workers = dask
+    # The workers run elsewhere, so these relative paths mean nothing to them.
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(context, "model.onnx")
+    write_scene("scene.tif", blobs(16 * 512, 40))
+    options = {"model": "model.onnx", "scheduler": client.scheduler.address}
+    local = rsisod.detect("scene.tif", model="model.onnx")
+
+    assert_same_objects(rsisod.detect("scene.tif", **options, saliency="saliency.tif"), local)
+    assert_same_objects(rsisod.vectorize("saliency.tif"), local)
+
+    def kill_a_worker_with_work():
+        work = {**client.has_what(), **{k: v for k, v in client.processing().items() if v}}
+        busiest = max(work, key=lambda address: sum("run_task" in key for key in work[address]))
+        workers[busiest].kill()
+
+    disturbed = rsisod.detect("scene.tif", **options, reporter=At(0.01, kill_a_worker_with_work))
+    assert_same_objects(disturbed, local)
+    assert len(client.nthreads()) == 1
+
+
+def test_no_scheduler(tmp_path, monkeypatch, red):
+    monkeypatch.setattr(cluster, "CONNECT_SECONDS", 0.3)
+    scene = write_scene(tmp_path / "scene.tif", blobs(40, 40))
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        with pytest.raises(InputError, match="no Dask scheduler answers"):
+            rsisod.detect(scene, model=red, scheduler=f"tcp://127.0.0.1:{deaf.getsockname()[1]}")
