@@ -38,4 +38,4 @@ def polygon_parts(shapes: Shapes) -> Shapes:
     """Repair geometries, and split them into the polygons that they hold."""
     repaired = shapely.make_valid(shapely.force_2d(shapes), method="structure")
     parts: Shapes = shapely.get_parts(shapely.get_parts(repaired))
-    return parts[shapely.area(parts) > 0]
+    return np.asarray(parts[shapely.area(parts) > 0])

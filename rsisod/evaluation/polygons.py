@@ -84,7 +84,8 @@ def _iou(found: Shapes, truth: Shapes) -> float:
 
 def _clip(shapes: Shapes, region: shapely.Geometry) -> Shapes:
     inside: Shapes = shapely.intersection(shapes, region)
-    return inside[shapely.area(inside) > _SLIVER * np.minimum(shapely.area(shapes), region.area)]
+    least = _SLIVER * np.minimum(shapely.area(shapes), region.area)
+    return np.asarray(inside[shapely.area(inside) > least])
 
 
 def _on_earth(names: list[str], layers: list[GeoSeries]) -> bool:

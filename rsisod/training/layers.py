@@ -20,7 +20,7 @@ from rsisod.scene import Patch, ReadOptions, fill_invalid
 from rsisod.training.api import DataOptions
 from rsisod.training.augmentation import flip, vary_look
 from rsisod.training.config import Config
-from rsisod.training.samples import Sample
+from rsisod.training.samples import Pixels, Sample
 from rsisod.training.tuning import tune
 
 _VALIDATION_WINDOWS = 16
@@ -100,15 +100,16 @@ def _fitting_scale(datasets: Sequence[LabelledScene], crop: int) -> int:
 def _warp(chip: Chip, size: int, angle: float, zoom: float) -> Chip:
     """Turn and zoom a chip about its centre, and cut `size` pixels square from it."""
     centre = (len(chip.mask) - 1) / 2
-    matrix = cv2.getRotationMatrix2D((centre, centre), angle, zoom)
+    matrix = np.asarray(cv2.getRotationMatrix2D((centre, centre), angle, zoom), np.float64)
     matrix[:, 2] -= (len(chip.mask) - size) / 2
-    flags = np.array([chip.patch.valid, chip.mask, chip.known]) * np.uint8(255)
-    rgb, (valid, mask, known) = (
-        cv2.warpAffine(
-            part.transpose(1, 2, 0), matrix, (size, size), borderMode=cv2.BORDER_REPLICATE
-        ).transpose(2, 0, 1)
-        for part in (chip.patch.rgb, flags)
-    )
+
+    def warp(bands: Pixels) -> Pixels:
+        image = bands.transpose(1, 2, 0)
+        warped = cv2.warpAffine(image, matrix, (size, size), borderMode=cv2.BORDER_REPLICATE)
+        return np.asarray(warped, np.uint8).transpose(2, 0, 1)
+
+    flags = np.array([chip.patch.valid, chip.mask, chip.known], np.uint8)
+    rgb, (valid, mask, known) = warp(chip.patch.rgb), warp(flags * np.uint8(255))
     # A pixel that is partly nodata or partly unlabelled is wholly so.
     return Chip(Patch(rgb, valid == 255), mask > 127, known == 255)
 
