@@ -7,7 +7,6 @@ from pyproj import CRS, Geod
 
 from rsisod.scene import Georeference
 from rsisod.vector.corners import Geometries
-from rsisod.vector.outlines import largest_part
 from rsisod.vector.reprojection import (
     EARTH_RADIUS,
     Points,
@@ -15,9 +14,11 @@ from rsisod.vector.reprojection import (
     transformer,
     unit_size,
 )
+from rsisod.vector.validity import largest_part
 
-# Longer edges, in pixels, are divided so that they follow a curved mapping.
-LONGEST_EDGE = 32
+# Longer edges are divided, so that they follow a curved mapping.
+LONGEST_EDGE_PIXELS = 32
+LONGEST_EDGE_METRES = 5000
 
 
 class Ground:
@@ -29,6 +30,7 @@ class Ground:
         self._to_datum = transformer(crs, datum)
         self._degrees = np.degrees(unit_size(datum))
         self._geod = _ellipsoid(datum)
+        self._longest = min(LONGEST_EDGE_PIXELS, LONGEST_EDGE_METRES / (georef.resolution or 1))
 
     def clip(self, polygons: Geometries) -> tuple[Geometries, NDArray[np.bool_]]:
         """Cut off what lies beyond the Earth's limb, as in a geostationary image's corners.
@@ -68,11 +70,12 @@ class Ground:
     def _flatten(self, polygons: Geometries) -> Geometries:
         """Project each polygon to metres east and north of its own centroid, keeping its area."""
         polygons = polygons.copy()
-        long = shapely.length(polygons) > 2 * LONGEST_EDGE
-        polygons[long] = shapely.segmentize(polygons[long], LONGEST_EDGE)
+        long = shapely.length(polygons) > 2 * self._longest
+        polygons[long] = shapely.segmentize(polygons[long], self._longest)
         pixels, owner = shapely.get_coordinates(polygons, return_index=True)
-        centres = self._to_lonlat(shapely.get_coordinates(shapely.centroid(polygons)))
-        azimuth, _, distance = self._geod.inv(*centres[owner].T, *self._to_lonlat(pixels).T)
+        centroids = shapely.get_coordinates(shapely.centroid(polygons))
+        places = self._to_lonlat(np.concatenate([centroids, pixels]))
+        azimuth, _, distance = self._geod.inv(*places[owner].T, *places[len(centroids) :].T)
         diameter = 2 * self._geod.a
         chord, angle = diameter * np.sin(distance / diameter), np.radians(azimuth)
         flat = np.column_stack([chord * np.sin(angle), chord * np.cos(angle)])

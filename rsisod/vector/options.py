@@ -16,7 +16,7 @@ class VectorOptions:
         threshold: A pixel belongs to an object if its probability is above this.
         min_score: Objects whose peak probability is lower are dropped.
         min_area: Objects of fewer square metres are dropped.
-        simplify: How far an outline may move, in metres; None for a light default.
+        simplify: How far an outline may move, in metres; None only straightens pixel steps.
         default_min_area: The smallest object in working pixels, used when `min_area` is None.
     """
 

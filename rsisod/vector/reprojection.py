@@ -11,7 +11,7 @@ from pyproj.exceptions import ProjError
 from shapely.affinity import translate
 
 from rsisod.vector.corners import Geometries
-from rsisod.vector.outlines import polygon_parts, repair
+from rsisod.vector.validity import polygon_parts, repair
 
 EARTH_RADIUS = 6_371_000.0
 # A straight edge of this many metres bends by a few centimetres in another CRS.
@@ -62,8 +62,13 @@ def unwrap(polygons: Geometries, crs: CRS) -> Geometries:
     unwrapped = polygons.copy()
     for index in np.flatnonzero(_widths(polygons) > turn / 2):
         shell, *holes = (_unwrap_ring(ring, turn) for ring in shapely.get_rings(polygons[index]))
-        if holes:
-            copies = [translate(hole, shift * turn) for hole in holes for shift in (-1, 0, 1)]
+        # Each hole goes to the shell's side of the line. One round a pole meets both its ends.
+        copies = [
+            translate(hole, turn * (round((shell.centroid.x - hole.centroid.x) / turn) + more))
+            for hole in holes
+            for more in (-1, 0, 1)
+        ]
+        if copies:
             shell = shell.difference(shapely.union_all(copies))
         unwrapped[index] = shell
     return unwrapped

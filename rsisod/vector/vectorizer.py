@@ -6,15 +6,14 @@ from rasterio.windows import Window
 
 from rsisod.scene import Georeference
 from rsisod.vector.corners import OWNER, Geometries, X, Y, pack, select, to_polygons
-from rsisod.vector.ground import LONGEST_EDGE, Ground
+from rsisod.vector.ground import LONGEST_EDGE_PIXELS, Ground
 from rsisod.vector.joining import Joined, Joiner
 from rsisod.vector.objects import MEASURES, Objects
 from rsisod.vector.options import VectorOptions
-from rsisod.vector.outlines import repair, simplify
 from rsisod.vector.reprojection import unwrap
+from rsisod.vector.simplification import simplify, smooth
 from rsisod.vector.tracing import SCORE_SCALE, Pieces
-
-DEFAULT_SIMPLIFY_PIXELS = 0.75
+from rsisod.vector.validity import repair
 
 
 class Vectorizer:
@@ -32,9 +31,6 @@ class Vectorizer:
         self._scene_name = scene_name
         self._joiner = Joiner(region)
         self._ground = None if georef.crs is None else Ground(georef, georef.crs)
-        self._tolerance = DEFAULT_SIMPLIFY_PIXELS
-        if options.simplify is not None:
-            self._tolerance = options.simplify / (georef.resolution or 1)
 
     def add(self, pieces: Pieces) -> Objects:
         """Take one block and return the objects that it finishes."""
@@ -61,7 +57,7 @@ class Vectorizer:
         tallies, corners = joined
         first = corners[np.searchsorted(corners[:, OWNER], np.arange(len(tallies)))]
         position = pack(first[:, Y], first[:, X])
-        outlines = simplify(to_polygons(corners), self._tolerance)
+        outlines = self._simplify(to_polygons(corners))
         if self._ground is None:
             measures = {name: np.full(len(outlines), np.nan) for name in MEASURES}
         else:
@@ -79,11 +75,16 @@ class Vectorizer:
         }
         return Objects(self._georef.crs, self._to_map(outlines), columns, position)
 
+    def _simplify(self, outlines: Geometries) -> Geometries:
+        if self._options.simplify is None:
+            return smooth(outlines)
+        return simplify(outlines, self._options.simplify / (self._georef.resolution or 1))
+
     def _to_map(self, outlines: Geometries) -> Geometries:
         georef = self._georef
         if georef.transform is not None:
             return repair(shapely.transform(outlines, georef.to_map))
-        mapped = shapely.transform(shapely.segmentize(outlines, LONGEST_EDGE), georef.to_map)
+        mapped = shapely.transform(shapely.segmentize(outlines, LONGEST_EDGE_PIXELS), georef.to_map)
         if georef.crs is not None and georef.crs.is_geographic:
             mapped = unwrap(mapped, georef.crs)
         return repair(mapped)

@@ -95,6 +95,13 @@ def _write_with_gdal(
         )
     # GDAL does not report every write that fails while it closes a file, so read the file back.
     with pyogrio.open_arrow(path, use_pyarrow=True, batch_size=8192) as (_, reader):
-        count = sum(batch.num_rows - batch.columns[-1].null_count for batch in reader)
+        count = sum(_count_whole(batch) for batch in reader)
     if count != spool.count:
         raise OSError(f"only {count} of {spool.count} objects reached the disk")
+
+
+def _count_whole(batch: pa.RecordBatch) -> int:
+    """Count the rows that have their last attribute and their geometry, which follows it."""
+    if batch.num_columns < len(SCHEMA):
+        return 0
+    return len(batch.select([len(SCHEMA) - 2, len(SCHEMA) - 1]).drop_null())

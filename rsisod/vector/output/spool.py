@@ -50,12 +50,6 @@ class Spool:
             )
         self.count += len(objects)
 
-    def truncate(self, count: int) -> None:
-        """Forget all but the first `count` objects stored."""
-        with self._database:
-            self._database.execute("DELETE FROM objects WHERE rowid > ?", (count,))
-        self.count = count
-
     def batches(self) -> Iterator[dict[str, np.ndarray[Any, Any]]]:
         """Yield the columns and `geometry`, as WKB, a few thousand rows at a time."""
         kinds = {**COLUMNS, "geometry": object}

@@ -31,22 +31,12 @@ class Writer:
         self._path = path
         self._spool = spool
 
-    @property
-    def count(self) -> int:
-        """The number of objects so far."""
-        return self._spool.count
-
     def write(self, objects: Objects) -> None:
         """Add objects, in any CRS."""
         if len(objects):
             objects = objects.to_crs(self._spool.crs)
             with writing(self._path):
                 self._spool.append(objects)
-
-    def rewind(self, count: int) -> None:
-        """Go back to an earlier `count`, as when a scene fails half way."""
-        with writing(self._path):
-            self._spool.truncate(count)
 
 
 def check_output(

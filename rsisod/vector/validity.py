@@ -1,17 +1,9 @@
-"""Simplify and repair arrays of polygons."""
+"""Keep polygons valid through overlays and changes of coordinates."""
 
 import numpy as np
 import shapely
 
 from rsisod.vector.corners import Geometries
-
-
-def simplify(polygons: Geometries, tolerance: float) -> Geometries:
-    """Drop vertices, moving no outline by more than `tolerance` and keeping every hole."""
-    if not tolerance:
-        return polygons
-    simplified: Geometries = shapely.simplify(polygons, tolerance, preserve_topology=True)
-    return simplified
 
 
 def repair(polygons: Geometries) -> Geometries:
