@@ -2,7 +2,9 @@
 
 import math
 import os
+import threading
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pyproj
@@ -16,6 +18,8 @@ from rsisod.errors import InputError, SceneError
 from rsisod.scene.files import display_name
 from rsisod.scene.georeference import Georeference, Points, unwrap
 from rsisod.scene.layers import read_layer
+
+_LOCK = threading.Lock()  # Neither prepared geometries nor rasterio's rasteriser suit threads.
 
 
 class OutsideAoiError(SceneError):
@@ -37,18 +41,22 @@ class Aoi:
 
     def touches(self, window: Window) -> bool:
         """Tell whether the area may hold the centre of a pixel of the window."""
-        return bool(self.shape.intersects(_outline(window, inset=0.25)))
+        with _LOCK:
+            shapely.prepare(self.shape)
+            return bool(self.shape.intersects(_outline(window, inset=0.25)))
 
     def inside(self, window: Window) -> NDArray[np.bool_]:
         """Mark the pixels whose centres lie in the area."""
         size = window.height, window.width
         if not self.touches(window):
             return np.zeros(size, bool)
-        if self.shape.covers(_outline(window, inset=0.25)):
-            return np.ones(size, bool)
         # The small shift settles centres that lie on an edge the same way in every window.
         origin = Affine.translation(window.col_off + 2**-12, window.row_off + 2**-13)
-        return np.asarray(geometry_mask([self.shape], size, origin, invert=True))
+        with _LOCK:
+            if self.shape.covers(_outline(window, inset=0.25)):
+                return np.ones(size, bool)
+            near = shapely.clip_by_rect(self.shape, *_outline(window, inset=-1).bounds)
+            return np.asarray(geometry_mask([near], size, origin, invert=True))
 
 
 def read_aoi(path: str | os.PathLike[str], georef: Georeference) -> Aoi:
@@ -60,17 +68,15 @@ def read_aoi(path: str | os.PathLike[str], georef: Georeference) -> Aoi:
     """
     name = display_name(os.fspath(path))
     frame = read_layer(path)
-    polygons = _polygons(shapely.force_2d(frame.geometry.to_numpy()))
+    polygons = polygon_parts(frame.geometry.to_numpy())
     if not len(polygons):
         raise InputError(f"the AOI {name} has no polygons: draw areas, or buffer points and lines")
-    crs = frame.crs if frame.crs and (frame.crs.is_projected or frame.crs.is_geographic) else None
-    if crs and crs.is_geographic and np.abs(shapely.total_bounds(polygons)).max() > 720:
-        crs = None  # GeoJSON with map coordinates and no "crs" member passes for WGS 84.
+    crs = frame.crs
     if crs and crs.is_geographic and not georef.crs:
         raise SceneError(f"it has no CRS, so the AOI {name} cannot be placed: give one with --crs")
-    placed = _to_grid(polygons, crs if georef.crs else None, georef)
+    placed = to_grid(polygons, crs, georef)
     grid = shapely.box(0, 0, georef.width, georef.height)
-    shape = shapely.union_all(_polygons(shapely.intersection(placed, grid)))
+    shape = shapely.union_all(polygon_parts(shapely.intersection(placed, grid)))
     if shape.area >= 0.5:
         return Aoi(shape)
     if not georef.crs:
@@ -87,22 +93,27 @@ def _outline(window: Window, inset: float) -> shapely.Polygon:
     return shapely.box(left + inset, top + inset, left + width - inset, top + height - inset)
 
 
-def _polygons(geometries: NDArray[np.object_]) -> NDArray[np.object_]:
+def polygon_parts(geometries: NDArray[np.object_]) -> NDArray[np.object_]:
     """Repair geometries, and keep the polygons among their parts."""
-    parts = shapely.get_parts(shapely.get_parts(shapely.make_valid(geometries)))
+    repaired = shapely.make_valid(shapely.force_2d(geometries), method="structure")
+    parts = shapely.get_parts(shapely.get_parts(repaired))
     return np.asarray(parts[shapely.area(parts) > 0])
 
 
-def _to_grid(
+def to_grid(
     polygons: NDArray[np.object_], crs: pyproj.CRS | None, georef: Georeference
 ) -> NDArray[np.object_]:
-    """Project what lies near the grid. The rest of a continent may have no place in its CRS."""
-    to_scene = pyproj.Transformer.from_crs(crs, georef.crs, always_xy=True) if crs else None
+    """Project what lies near a grid onto its pixels. The rest may have no place in its CRS."""
+    degrees = crs is not None and crs.is_geographic
+    to_scene = None
+    if crs and georef.crs:
+        # force_over keeps longitudes running on past 180°, as a scene across the antimeridian does.
+        to_scene = pyproj.Transformer.from_crs(crs, georef.crs, always_xy=True, force_over=degrees)
 
     def project(points: Points, direction: str) -> Points:
         if to_scene is None:
             return points
-        return np.column_stack(to_scene.transform(*points.T, direction=direction))
+        return np.column_stack(to_scene.transform(points[:, 0], points[:, 1], direction=direction))
 
     steps = np.linspace(0, 1, 33)
     lattice = np.stack(np.meshgrid(steps * georef.width, steps * georef.height), axis=-1)
@@ -110,18 +121,26 @@ def _to_grid(
     around = around[np.isfinite(around).all(axis=1)]
     if not len(around):
         return polygons[:0]
-    if crs and crs.is_geographic:
-        around[:, 0] = unwrap(around[:, 0], around[len(around) // 2, 0])
-        turns = [
-            shapely.transform(polygons, lambda xy, x=x: np.add(xy, (x, 0))) for x in (-360, 360)
-        ]
-        polygons = np.concatenate([polygons, *turns])
-    size = np.ptp(around, axis=0)
-    # A grid that goes round the globe gets no margin in longitude, which would wrap.
-    margin = size / 32 * (not (crs and crs.is_geographic and size[0] > 330), 1)
-    near = shapely.box(*around.min(axis=0) - margin, *around.max(axis=0) + margin)
-    dense = shapely.segmentize(_polygons(shapely.intersection(polygons, near)), size.max() / 128)
+    near = _box_around(around, degrees)
+    if degrees:
+        turns = [partial(np.add, (turn, 0)) for turn in (-360, 0, 360)]
+        polygons = np.concatenate([shapely.transform(polygons, turn) for turn in turns])
+    dense = shapely.segmentize(
+        polygon_parts(shapely.intersection(polygons, near)), near.length / 512
+    )
     placed = shapely.transform(dense, lambda xy: georef.to_pixel(project(xy, "FORWARD")))
     if not np.isfinite(shapely.get_coordinates(placed)).all():
         raise SceneError("the AOI reaches beyond the part of the Earth that its CRS shows: trim it")
-    return _polygons(placed)
+    return polygon_parts(placed)
+
+
+def _box_around(points: Points, degrees: bool) -> shapely.Polygon:
+    """Give a box with a margin around points; in degrees, on one side of the antimeridian."""
+    centre = points[len(points) // 2, 0]
+    if degrees:
+        points = np.column_stack([unwrap(points[:, 0], centre), points[:, 1]])
+    margin = np.ptp(points, axis=0) / 32
+    (left, bottom), (right, top) = points.min(axis=0) - margin, points.max(axis=0) + margin
+    if degrees and right - left > 330:  # Round the globe, or over a pole.
+        left, right = centre - 180, centre + 180
+    return shapely.box(left, bottom, right, top)

@@ -46,18 +46,18 @@ class Collar:
         return self.is_black(values) & self.zone[rows].take(cols, axis=1)
 
 
-def find_collar(raster: Raster, region: Window, lossy: bool) -> Collar | None:
+def find_collar(raster: Raster, region: Window, *, lossy: bool, tagged: bool) -> Collar | None:
     """Look for black that comes in from a corner or a long stretch of edge, around a picture.
 
     Args:
         raster: The scene.
         region: The part of it that will be processed.
         lossy: Whether compression may have blurred the black.
+        tagged: Whether 0 is the nodata value, which misses the fringe that such blur leaves.
     """
     black = _LOSSY_BLACK if lossy else 0
     outline = _outline(raster, region)
-    # A nodata tag of 0 misses the fringe that compression leaves, so it does not settle the case.
-    suspect = _is_black(outline.values, black) & (outline.valid | lossy)
+    suspect = _is_black(outline.values, black) & (outline.valid | (lossy and tagged))
     if not suspect.any():
         return None
     textured, share = _look_at(sample(raster, raster.extent), black)
@@ -121,7 +121,7 @@ def _runs(mask: Mask) -> NDArray[np.intp]:
     """Number the runs of True along the last axis from 1, and give 0 to the rest."""
     starts = mask.copy()
     starts[..., 1:] &= ~mask[..., :-1]
-    return np.cumsum(starts).reshape(mask.shape) * mask
+    return np.where(mask, np.cumsum(starts).reshape(mask.shape), 0)
 
 
 def _seeds(empty: Mask) -> Mask:

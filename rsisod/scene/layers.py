@@ -17,6 +17,8 @@ _LAYER_MARK = "|layername="
 def read_layer(path: str | os.PathLike[str]) -> "GeoDataFrame":
     """Read a vector file. `FILE|layername=NAME`, as QGIS writes it, picks one of several layers.
 
+    The result has no CRS if the file names none, or names degrees that its coordinates cannot be.
+
     Raises:
         InputError: The file is missing or unreadable, or it is not clear which layer is meant.
     """
@@ -32,13 +34,24 @@ def read_layer(path: str | os.PathLike[str]) -> "GeoDataFrame":
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # GDAL's remarks on open rings, which are mended.
             if Path(name).suffix.lower() in (".parquet", ".geoparquet"):
-                return geopandas.read_parquet(file)
-            return geopandas.read_file(file, layer=_choose_layer(file, layer), on_invalid="fix")
+                frame = geopandas.read_parquet(file)
+            else:
+                frame = geopandas.read_file(
+                    file, layer=_choose_layer(file, layer), on_invalid="fix"
+                )
     except (DataSourceError, DataLayerError, GEOSException, OSError, ValueError) as error:
         reason = " ".join(redact(str(error)).split()).partition(";")[0].rstrip(".")
         raise InputError(
             f"{name} cannot be read as a vector file ({reason}): save it as GeoPackage or GeoJSON"
         ) from None
+    return frame if _has_map_crs(frame) else frame.set_crs(None, allow_override=True)
+
+
+def _has_map_crs(frame: "GeoDataFrame") -> bool:
+    if frame.crs and frame.crs.is_geographic:
+        # GeoJSON with map coordinates and no "crs" member passes for WGS 84.
+        return not (abs(frame.total_bounds) > (720, 100, 720, 100)).any()
+    return bool(frame.crs and frame.crs.is_projected)
 
 
 def _choose_layer(file: str, wanted: str) -> str:

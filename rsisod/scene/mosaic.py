@@ -37,8 +37,8 @@ class Header:
     @classmethod
     def from_dataset(cls, dataset: DatasetReader, path: str) -> "Header":
         """Take the header of an open file."""
-        layout = (dataset.dtypes, dataset.colorinterp, dataset.descriptions)
-        layout += (dataset.scales, dataset.offsets)
+        bands = dataset.dtypes, dataset.colorinterp, dataset.descriptions
+        layout = bands, dataset.scales, dataset.offsets
         return cls(path, dataset.width, dataset.height, dataset.transform, dataset.crs, layout)
 
     def fits(self, other: "Header") -> bool:

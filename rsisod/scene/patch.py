@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+Indexes = NDArray[np.intp]
+
 
 class Patch(NamedTuple):
     """Pixels of the working grid.
@@ -27,39 +29,32 @@ def fill_invalid(patch: Patch) -> NDArray[np.uint8]:
     rgb, valid = patch
     if valid.all() or not valid.any():
         return rgb
-    height, width = valid.shape
+    rgb, valid = rgb.copy(), valid.copy()
+    flat, width = rgb.reshape(3, -1), valid.shape[1]
     # Pixels with no data in their row or column are reached in a second round.
     while not valid.all():
-        cols, across = _mirror_in_rows(valid)
-        rows, down = (found.T for found in _mirror_in_rows(np.ascontiguousarray(valid.T)))
-        source = np.where(
-            across <= down,
-            np.arange(height)[:, None] * width + cols,
-            rows * width + np.arange(width),
-        )
-        rgb = rgb.reshape(3, -1).take(source, axis=1)
-        valid = valid.any(axis=1, keepdims=True) | valid.any(axis=0)
+        places = np.flatnonzero(~valid & (valid.any(axis=1, keepdims=True) | valid.any(axis=0)))
+        rows, cols = np.divmod(places, width)
+        new_cols, across = _mirror(valid, rows, cols)
+        new_rows, down = _mirror(valid.T, cols, rows)
+        sources = np.where(across <= down, rows * width + new_cols, new_rows * width + cols)
+        for band in flat:
+            band[places] = band[sources]
+        valid.flat[places] = True
     return rgb
 
 
-def _mirror_in_rows(valid: NDArray[np.bool_]) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
-    """Give each pixel the column that mirrors it in its row's nearest data, and how far that is."""
-    cols = np.arange(valid.shape[1], dtype=np.int32)
-    left, to_left = _mirror_leftwards(valid, cols)
-    right, to_right = (found[:, ::-1] for found in _mirror_leftwards(valid[:, ::-1], cols))
-    source = np.where(to_left <= to_right, left, cols[-1] - right)
-    return np.clip(source, 0, cols[-1]), np.minimum(to_left, to_right)
-
-
-def _mirror_leftwards(
-    valid: NDArray[np.bool_], cols: NDArray[np.int32]
-) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
-    far = np.int32(-(2**20))
-    starts = valid.copy()
-    starts[:, 1:] &= ~valid[:, :-1]
-    last = np.maximum.accumulate(np.where(valid, cols, far), axis=1)
-    first = np.maximum.accumulate(np.where(starts, cols, far), axis=1)
-    distance, length = cols - last, last - first + 1
+def _mirror(valid: NDArray[np.bool_], rows: Indexes, cols: Indexes) -> tuple[Indexes, Indexes]:
+    """Find the columns that mirror invalid pixels in their row's nearest data, and its distance."""
+    height, width = valid.shape
+    # Rows lie end to end, with gaps so wide that no row is the nearest to another's pixels.
+    pitch = 4 * max(height, width)
+    run_rows, run_cols = np.nonzero(np.diff(valid, axis=1, prepend=False, append=False))
+    starts, stops = (run_rows * pitch + run_cols).reshape(-1, 2).T
+    places = rows * pitch + cols
+    run = np.searchsorted((stops[:-1] + starts[1:] - 1) // 2, places)
+    start, length = starts[run], (stops - starts)[run]
     # Go to and fro within the run of data, which may be shorter than the gap.
-    step = (distance - 1) % (2 * length)
-    return last - np.minimum(step, 2 * length - 1 - step), distance
+    phase = (places - start) % (2 * length)
+    source = start + np.minimum(phase, 2 * length - 1 - phase)
+    return source - rows * pitch, np.maximum(start - places, places - (start + length - 1))

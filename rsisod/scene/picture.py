@@ -1,6 +1,6 @@
 """From stored values to RGB and validity, by rules that are decided once for a scene."""
 
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -8,6 +8,7 @@ import numpy as np
 from rasterio.io import DatasetReader
 from rasterio.windows import Window
 
+from rsisod.errors import SceneError
 from rsisod.scene.bands import choose_bands
 from rsisod.scene.collar import Collar, find_collar
 from rsisod.scene.files import open_dataset
@@ -68,7 +69,7 @@ def survey(
         collar = None
         if options.nodata in (None, 0):
             lossy = dtype == "uint8" and not masked and not raster.opaque and _is_lossy(dataset)
-            collar = find_collar(raster, region, lossy)
+            collar = find_collar(raster, region, lossy=lossy, tagged=nodata == 0)
         stretch = _choose_stretch(dataset, raster, collar, options.value_range)
     marks = {
         f"{nodata or 0:g}": nodata is not None and not np.isnan(nodata),
@@ -85,7 +86,7 @@ def _is_lossy(dataset: DatasetReader) -> bool:
     if source := next(
         (file for file in sources if Path(file).suffix not in (".ovr", ".msk")), None
     ):
-        with closing(open_dataset(source)) as inner:
+        with suppress(SceneError), closing(open_dataset(source)) as inner:
             return inner.driver != "VRT" and _is_lossy(inner)
     structure = dataset.tags(ns="IMAGE_STRUCTURE")
     codec = f"{dataset.driver} {structure.get('COMPRESSION')}".upper()

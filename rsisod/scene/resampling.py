@@ -25,7 +25,7 @@ class _Taps(NamedTuple):
     """Along one axis: the source pixels that make up each new one, and their weights."""
 
     start: int
-    count: int
+    length: int
     indexes: NDArray[np.intp]
     weights: NDArray[np.float32]
 
@@ -38,7 +38,7 @@ def resized(source: Grid, width: int, height: int) -> Grid:
     def read(window: Window) -> Patch:
         cols = _taps(window.col_off, window.width, width, source.width)
         rows = _taps(window.row_off, window.height, height, source.height)
-        rgb, valid = source.read(Window(cols.start, rows.start, cols.count, rows.count))
+        rgb, valid = source.read(Window(cols.start, rows.start, cols.length, rows.length))
         sums = _weigh(_weigh(np.concatenate([rgb, valid[None]]), rows, axis=1), cols, axis=2)
         valid = sums[3] >= 0.5
         return Patch(np.rint(sums[:3] / np.maximum(sums[3], 0.5) * valid).astype(np.uint8), valid)

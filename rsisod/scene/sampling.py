@@ -4,12 +4,13 @@ import math
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 from rasterio.windows import Window
 
 from rsisod.scene.bands import Bands
 from rsisod.scene.raster import Pixels, Raster
 
-CHIP = 128
+_CHIP = 128
 _CHIPS_A_SIDE = 12
 _THUMBNAIL = 1024
 
@@ -26,24 +27,39 @@ def sample(raster: Raster, region: Window) -> Pixels:
     Chips keep neighbouring pixels together, which shows noise, and they touch few of a file's
     blocks. They depend on the grid alone, so a scene gives the same sample however it is tiled.
     """
-    if region.width * region.height <= (CHIP * _CHIPS_A_SIDE) ** 2:
+    if region.width * region.height <= (_CHIP * _CHIPS_A_SIDE) ** 2:
         return raster.read(region)
-    width, height = min(CHIP, region.width), min(CHIP, region.height)
-    chips = [
-        raster.read(Window(region.col_off + col, region.row_off + row, width, height))
-        for row in _offsets(region.height, height)
-        for col in _offsets(region.width, width)
+    cols, rows = (_spread(math.ceil(size / _CHIP), _CHIPS_A_SIDE) for size in region.flatten()[2:])
+    chips = _read_chips(raster, region, [(row, col) for row in rows for col in cols])
+    if np.count_nonzero(_shows_something(chips)) >= _CHIP**2:
+        return chips
+    # The chips missed the imagery, so look where it is.
+    shown = _shows_something(thumbnail(raster, region))
+    places = (np.argwhere(shown) + 0.5) / shown.shape * (region.height, region.width)
+    cells = np.unique(places.astype(int) // _CHIP, axis=0)
+    if not len(cells):
+        return chips
+    return _read_chips(raster, region, cells[_spread(len(cells), _CHIPS_A_SIDE**2)].tolist())
+
+
+def _spread(count: int, wanted: int) -> list[int]:
+    return sorted({int((index + 0.5) * count / wanted) for index in range(wanted)})
+
+
+def _shows_something(pixels: Pixels) -> NDArray[np.bool_]:
+    return np.asarray(pixels.valid & pixels.values.any(axis=0))
+
+
+def _read_chips(raster: Raster, region: Window, cells: list[tuple[int, int]]) -> Pixels:
+    left, top, width, height = region.flatten()
+    size = min(_CHIP, width), min(_CHIP, height)
+    corners = [
+        (min(c * _CHIP, width - size[0]), min(r * _CHIP, height - size[1])) for r, c in cells
     ]
-    values = np.concatenate([chip.values for chip in chips], axis=1)
-    valid = np.concatenate([chip.valid for chip in chips])
-    if np.count_nonzero(valid & values.any(axis=0)) < CHIP**2:  # The chips missed the imagery.
-        return thumbnail(raster, region)
-    return Pixels(values, valid)
-
-
-def _offsets(size: int, chip: int) -> list[int]:
-    count = size // chip
-    return sorted({int((i + 0.5) * count / _CHIPS_A_SIDE) * chip for i in range(_CHIPS_A_SIDE)})
+    values, valid = zip(
+        *(raster.read(Window(left + x, top + y, *size)) for x, y in corners), strict=True
+    )
+    return Pixels(np.concatenate(values, axis=1), np.concatenate(valid))
 
 
 def alpha_threshold(raster: Raster, region: Window, dtype: str) -> float | None:

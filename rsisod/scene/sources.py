@@ -83,7 +83,7 @@ def find_sources(
 def _expand(paths: Sequence[str | os.PathLike[str]], exclude: set[Path]) -> dict[str, bool]:
     """Give each path once, and whether it was found by listing a folder."""
     found: dict[str | Path, tuple[str, bool]] = {}
-    for given in map(os.fspath, paths):
+    for given in (os.fspath(path) for path in paths):
         if not is_local(given):
             url = re.sub(r"^(\w+):/(?=[^/])", r"\1://", given)  # pathlib drops the second slash.
             found[url] = url, False

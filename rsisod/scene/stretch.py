@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from rsisod.scene.raster import Pixels
 
-# The levels for a scene's 2nd, 50th and 98th percentile, typical of the training images.
-_DARK, _MIDDLE, _BRIGHT = 45.0, 95.0, 180.0
+_PERCENTILES = (2, 50, 75, 98)
+_LEVELS = (45.0, 95.0, 120.0, 180.0)  # What those are in aerial photographs.
 _SHOULDER = 210.0  # Above this level the curve flattens to fit the brightest things in.
-_MAX_LIFT = 3.0  # How much steeper the shadows may be made, to bring the median up.
+_MAX_LIFT = 4.0  # How much steeper the shadows may be made, to bring the ground up under clouds.
 # The standard deviation, in levels, that the calmest ground may be given: in a scene that is
 # nothing but noise, and in one whose busy parts vary several times as much.
 _MAX_NOISE = (2.0, 5.0)
@@ -54,7 +54,7 @@ class Stretch:
     def _curve(self, stored: NDArray[Any], band: int) -> NDArray[np.uint8]:
         knots = (np.array(self.values) - self.shifts[band]) / self.gains[band]
         levels = np.interp(stored, knots, self.levels)
-        return np.rint(np.fmax(levels, 0)).astype(np.uint8)  # fmax turns NaN into 0.
+        return np.asarray(np.rint(np.fmax(levels, 0)), np.uint8)  # fmax turns NaN into 0.
 
 
 def fit_stretch(sample: Pixels, scales: list[float], offsets: list[float]) -> Stretch:
@@ -118,22 +118,25 @@ def _haze(values: NDArray[np.float64], span: float) -> NDArray[np.float64]:
     """
     floors, tops = np.percentile(values, [2, 98], axis=1)
     cast = floors - floors.min()
-    allowed = _MAX_CAST * max((tops - floors).max(), span * (_BRIGHT - _DARK) / 255)
+    allowed = _MAX_CAST * max((tops - floors).max(), span * (_LEVELS[-1] - _LEVELS[0]) / 255)
     return np.asarray(cast * (1 - allowed / max(cast.max(), allowed)))
 
 
 def _fit_curve(
     values: NDArray[np.float64], max_slope: float
 ) -> tuple[tuple[float, ...], tuple[float, ...]]:
-    dark, middle, bright, top = np.percentile(values, [2, 50, 98, 99.999])
-    # Percentiles that coincide, as in a constant image, are moved a level apart.
-    dark, bright = min(dark, middle - 1 / max_slope), max(bright, middle + 1 / max_slope)
-    even = (_BRIGHT - _DARK) / (bright - dark)
-    lifted = np.clip((_MIDDLE - _DARK) / (middle - dark), even, _MAX_LIFT * even)
-    lower = min(lifted, max_slope)
-    at_middle = _DARK + lower * (middle - dark)
-    upper = min(max(_BRIGHT - at_middle, 1) / (bright - middle), max_slope)
-    shoulder = middle + (_SHOULDER - at_middle) / upper
-    white = max(top, shoulder + (255 - _SHOULDER) / upper)
-    knots = (dark - _DARK / lower, middle, shoulder, white)
-    return tuple(map(float, knots)), (0.0, float(at_middle), _SHOULDER, 255.0)
+    *marks, top = np.percentile(values, [*_PERCENTILES, 99.999])
+    knots, levels = [marks[0]], [_LEVELS[0]]
+    slope = max_slope
+    for mark, target in zip(marks[1:], _LEVELS[1:], strict=True):
+        # Percentiles that coincide, as in a constant image, are moved a level apart.
+        width = max(mark - knots[-1], 1 / max_slope)
+        even = max(_LEVELS[-1] - levels[-1], 1) / max(marks[-1] - knots[-1], width)
+        # The curve only ever flattens, as a camera's does.
+        slope = min(np.clip((target - levels[-1]) / width, even, _MAX_LIFT * even), slope)
+        knots.append(knots[-1] + width)
+        levels.append(levels[-1] + slope * width)
+    black = knots[0] - levels[0] * (knots[1] - knots[0]) / (levels[1] - levels[0])
+    shoulder, white = (knots[-1] + (level - levels[-1]) / slope for level in (_SHOULDER, 255))
+    knots, levels = [black, *knots, shoulder, max(white, top)], [0, *levels, _SHOULDER, 255]
+    return tuple(map(float, knots)), tuple(map(float, levels))
