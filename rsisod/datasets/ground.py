@@ -16,8 +16,9 @@ from rasterio.windows import Window
 from torchgeo.datasets import GeoDataset
 from torchgeo.datasets.utils import GeoSlice
 
-from rsisod.datasets.polygons import Shapes, polygon_parts
+from rsisod.datasets.polygons import Shapes
 from rsisod.scene import Patch, Scene
+from rsisod.scene.aoi import polygon_parts
 
 
 class Side(NamedTuple):

@@ -13,8 +13,7 @@ from rsisod.datasets.polygons import Shapes, read_polygons
 from rsisod.errors import DatasetError
 from rsisod.progress import Reporter
 from rsisod.scene import OutsideAoiError, ReadOptions, Scene, Source, find_sources, open_scene
-from rsisod.scene.aoi import _to_grid as to_grid
-from rsisod.scene.aoi import read_aoi
+from rsisod.scene.aoi import read_aoi, to_grid
 from rsisod.scene.files import display_name
 
 StrPath = str | os.PathLike[str]
@@ -79,9 +78,7 @@ class _PolygonLabels:
             raise DatasetError(
                 f"{scene.name} has no CRS, so {self._name} cannot be placed: give one with --crs"
             )
-        objects = to_grid(
-            self._polygons.to_numpy(), crs if scene.georef.crs else None, scene.georef
-        )
+        objects = to_grid(self._polygons.to_numpy(), crs, scene.georef)
         if self._has_aoi or shapely.intersects(aoi, objects).any():
             return objects, aoi
         if not scene.georef.crs:

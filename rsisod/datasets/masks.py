@@ -19,7 +19,7 @@ from rsisod.datasets.pictures import SUFFIXES, foreground, read_mask
 from rsisod.datasets.polygons import Shapes
 from rsisod.errors import DatasetError
 from rsisod.scene import Georeference, Scene
-from rsisod.scene.aoi import _to_grid as to_grid
+from rsisod.scene.aoi import to_grid
 from rsisod.scene.files import display_name, open_dataset, reading
 from rsisod.scene.raster import Tile
 

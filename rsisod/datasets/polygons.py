@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from rsisod.errors import DatasetError
 from rsisod.progress import Reporter
 from rsisod.scene import read_layer, redact
+from rsisod.scene.aoi import polygon_parts
 
 Shapes: TypeAlias = NDArray[np.object_]
 
@@ -31,11 +32,6 @@ def read_polygons(path: str | os.PathLike[str], reporter: Reporter) -> GeoSeries
         )
     if invalid := np.count_nonzero(~shapely.is_valid(shapes)):
         reporter.message(f"repaired {invalid} of the {len(shapes)} polygons in {name}")
-    return GeoSeries(polygon_parts(shapes), crs=layer.crs)
-
-
-def polygon_parts(shapes: Shapes) -> Shapes:
-    """Repair geometries, and split them into the polygons that they hold."""
+    # The default method would turn the overlap of a multipolygon's parts into a hole.
     repaired = shapely.make_valid(shapely.force_2d(shapes), method="structure")
-    parts: Shapes = shapely.get_parts(shapely.get_parts(repaired))
-    return np.asarray(parts[shapely.area(parts) > 0])
+    return GeoSeries(polygon_parts(repaired), crs=layer.crs)

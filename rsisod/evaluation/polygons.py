@@ -9,11 +9,12 @@ import shapely
 from geopandas import GeoSeries
 from pyproj import CRS, Transformer
 
-from rsisod.datasets.polygons import Shapes, polygon_parts, read_polygons
+from rsisod.datasets.polygons import Shapes, read_polygons
 from rsisod.errors import DatasetError
 from rsisod.evaluation.objects import MATCH_IOU, Counts
 from rsisod.progress import Reporter
 from rsisod.scene import redact
+from rsisod.scene.aoi import polygon_parts
 
 _SLIVER = 1e-3  # An object with a smaller share inside the AOI merely touches it.
 _EDGE_PIECES = 64

@@ -100,6 +100,15 @@ def test_ground_beyond_a_mask_or_in_its_nodata_is_unlabelled(image, tmp_path):
     np.testing.assert_array_equal(sample["valid"], truth([(0, 0, 200, 100)]))
 
 
+def test_a_mask_in_degrees_with_no_object_is_background(image, tmp_path):
+    write_raster(tmp_path / "masks" / "west.tif", np.uint8(truth()[:, :128]))
+    degrees = Affine(0.01, 0, 14.9, 0, -0.01, 60.1)
+    write_raster(tmp_path / "masks" / "wide.tif", np.zeros((20, 20), np.uint8), degrees, 4326)
+    sample = whole([image], tmp_path / "masks")
+    assert sample["valid"].all()
+    assert sample["mask"].sum() == truth()[:, :128].sum()
+
+
 def test_painted_masks_pair_by_name_with_the_tiles_of_a_mosaic(tmp_path):
     (tmp_path / "masks").mkdir()
     for name, left in ("west", 0), ("east", 128):
