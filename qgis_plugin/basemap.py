@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from pathlib import Path
 
 from qgis.core import (
@@ -12,6 +11,7 @@ from qgis.core import (
     QgsPointXY,
     QgsProcessingException,
     QgsProcessingFeedback,
+    QgsProviderRegistry,
     QgsRasterBandStats,
     QgsRasterBlockFeedback,
     QgsRasterFileWriter,
@@ -88,7 +88,8 @@ class Basemap:
         if not self._crs.isValid():
             raise QgsProcessingException("The layer has no CRS: assign one in its properties.")
         step_x, step_y = (resolution / metres for metres in metres_per_unit(bounds, self._crs))
-        width, height = math.ceil(bounds.width() / step_x), math.ceil(bounds.height() / step_y)
+        width = max(1, round(bounds.width() / step_x))
+        height = max(1, round(bounds.height() / step_y))
         if width * height > MAX_MEGAPIXELS * 1e6:
             raise QgsProcessingException(
                 f"That would draw {width:,} × {height:,} pixels, and the limit is "
@@ -100,8 +101,8 @@ class Basemap:
 
 def _check_coverage(path: Path, feedback: QgsProcessingFeedback) -> None:
     """QGIS leaves a tile that it could not get transparent, which must not pass for no objects."""
-    layer = QgsRasterLayer(str(path))
-    alpha = layer.dataProvider().bandStatistics(ALPHA_BAND, QgsRasterBandStats.Stats.Mean)
+    drawn = QgsProviderRegistry.instance().createProvider("gdal", str(path))
+    alpha = drawn.bandStatistics(ALPHA_BAND, QgsRasterBandStats.Stats.Mean)
     empty = 1 - alpha.mean / 255
     if empty == 1:
         raise QgsProcessingException(

@@ -31,10 +31,6 @@ SET_BY_QGIS = (
 POLL_SECONDS = 0.05
 
 
-class ChildError(QgsProcessingException):
-    """A program could not start, or ended with an error."""
-
-
 def stop_if_cancelled(feedback: QgsProcessingFeedback) -> None:
     """Raise once the user has pressed Cancel, so that QGIS looks for no output."""
     if feedback.isCanceled():
@@ -56,7 +52,7 @@ def run(
         on_diagnostic: Takes each line of standard error.
 
     Raises:
-        ChildError: With the one line that best says why the program failed.
+        QgsProcessingException: With the one line that best says why the program failed.
     """
     diagnostics: deque[str] = deque(maxlen=200)
     process = _start(command)
@@ -73,7 +69,9 @@ def run(
     finally:
         process.wait()
     if process.returncode:
-        raise ChildError(_reason(Path(command[0]).name, process.returncode, diagnostics))
+        raise QgsProcessingException(
+            _reason(Path(command[0]).name, process.returncode, diagnostics)
+        )
 
 
 def _start(command: Sequence[str]) -> subprocess.Popen[str]:
@@ -92,7 +90,7 @@ def _start(command: Sequence[str]) -> subprocess.Popen[str]:
             creationflags=subprocess.CREATE_NO_WINDOW if sys.platform == "win32" else 0,
         )
     except OSError as error:
-        raise ChildError(
+        raise QgsProcessingException(
             f"Cannot start {command[0]} ({error.strerror}): run Raster > rsisod > Set up engine."
         ) from error
 

@@ -49,7 +49,7 @@ def interpreter(environment: Path) -> Path:
 def engine_command(environment: Path) -> list[str]:
     """Return the command that starts rsisod in an environment.
 
-    Its `rsisod` script would not do: that breaks where the profile's path holds a quote.
+    Its `rsisod` script would not do: that may hand the profile's path to a shell.
     """
     return [str(interpreter(environment)), "-I", "-X", "utf8", "-m", "rsisod"]
 

@@ -49,7 +49,8 @@ def _tools(environment: Path, feedback: QgsProcessingFeedback) -> tuple[list[str
     for base in _programs(*PYTHONS):
         try:
             child.run([base, "-I", "-c", PYTHON_CHECK], feedback)
-        except child.ChildError:
+        except QgsProcessingException:
+            child.stop_if_cancelled(feedback)
             continue
         pip_install = [python, "-I", "-X", "utf8", "-m", "pip", "install", "--no-input"]
         return [base, "-I", "-m", "venv", str(environment)], pip_install

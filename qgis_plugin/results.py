@@ -20,11 +20,13 @@ from qgis.core import (
 )
 from qgis.PyQt.QtGui import QColor
 
+# As in the style that the engine stores in a GeoPackage; other formats hold none.
 SCORE_CLASSES = (
-    (0.0, 0.7, "#ffe066"),
-    (0.7, 0.8, "#fdae3c"),
-    (0.8, 0.9, "#f0592b"),
-    (0.9, 1.0, "#d7105a"),
+    (0.0, 0.6, "#fff06e"),
+    (0.6, 0.7, "#ffc33c"),
+    (0.7, 0.8, "#ff8c28"),
+    (0.8, 0.9, "#f55028"),
+    (0.9, 1.0, "#e11450"),
 )
 SALIENCY_RAMP = ((0.0, "#00000004"), (0.25, "#9057106e"), (0.5, "#d0bc3754"), (1.0, "#fffcffa4"))
 
@@ -34,7 +36,7 @@ def style_objects(layer: QgsVectorLayer) -> None:
     ranges = []
     for low, high, colour in SCORE_CLASSES:
         symbol = QgsFillSymbol.createSimple(
-            {"color": f"#40{colour[1:]}", "outline_color": colour, "outline_width": "0.5"}
+            {"color": f"#46{colour[1:]}", "outline_color": colour, "outline_width": "0.5"}
         )
         ranges.append(QgsRendererRange(low, high, symbol, f"score {low} – {high}"))
     layer.setRenderer(QgsGraduatedSymbolRenderer("score", ranges))

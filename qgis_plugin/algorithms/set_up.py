@@ -18,7 +18,7 @@ from qgis.core import (
 )
 
 from .. import environments
-from ..child import ChildError
+from ..child import stop_if_cancelled
 from ..engine import SETTING, VARIABLE, run_engine
 from ..installer import install
 from .base import Algorithm, Values
@@ -90,5 +90,6 @@ def _build(training: bool, feedback: QgsProcessingFeedback) -> dict[str, Any]:
         with environments.replacement() as environment:
             install(environment, training, feedback)
             return run_engine(environments.engine_command(environment), "info", feedback)
-    except (ChildError, OSError) as error:
+    except (QgsProcessingException, OSError) as error:
+        stop_if_cancelled(feedback)
         raise QgsProcessingException(f"Set-up failed and changed nothing: {error}") from error

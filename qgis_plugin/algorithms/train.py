@@ -60,7 +60,6 @@ class Train(SceneAlgorithm):
             raise QgsProcessingException(
                 f"Cannot save {output}: name an .onnx or .safetensors file."
             )
-        self._require_training(feedback)
         labels, area = (
             self.polygons("LABELS", values, context),
             self.polygons("AOI", values, context),
@@ -70,6 +69,7 @@ class Train(SceneAlgorithm):
         options["max-time"] = self.parameterAsDouble(values, "MINUTES", context)
         # Beside the output, so that a folder which cannot be written is found before training.
         with scratch_folder(output.parent) as folder:
+            self._require_training(feedback)
             crs = self.scene.crs
             options["labels"] = write_polygons(labels, crs, folder / "labels.gpkg", context)
             if area:

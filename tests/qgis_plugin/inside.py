@@ -1,0 +1,229 @@
+"""Runs inside QGIS (`qgis --code`) and does there what driver.Desktop asks, as a user would."""
+
+import json
+import os
+import socket
+import sys
+import time
+import traceback
+
+import pyplugin_installer
+from qgis import core, utils
+from qgis.gui import QgsProcessingAlgorithmDialogBase
+from qgis.PyQt.QtCore import QEvent, QEventLoop, Qt, QTimer
+from qgis.PyQt.QtWidgets import QAction, QApplication
+
+PLUGIN = "rsisod_qgis"
+project = core.QgsProject.instance()
+registry = core.QgsApplication.processingRegistry()
+original_environment = dict(os.environ)
+uncaught = []
+
+
+def install(path):
+    pyplugin_installer.instance().installFromZipFile(path)
+    core.QgsSettings().sync()
+
+
+def set_loaded(loaded):
+    if loaded:
+        return utils.loadPlugin(PLUGIN) and utils.startPlugin(PLUGIN)
+    unloaded = utils.unloadPlugin(PLUGIN)
+    QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
+    return unloaded
+
+
+def interface():
+    """Return what the plugin has added to QGIS."""
+
+    def ours(actions):
+        return [a.objectName() for a in actions if a.objectName().startswith("rsisod")]
+
+    menus = [action.menu() for action in utils.iface.rasterMenu().actions() if action.menu()]
+    algorithms = [a for a in registry.algorithms() if a.id().startswith("rsisod:")]
+    return {
+        "help": {algorithm.id(): algorithm.shortHelpString() for algorithm in algorithms},
+        "toolbar": ours(utils.iface.pluginToolBar().actions()),
+        "menu": ours(action for menu in menus for action in menu.actions()),
+    }
+
+
+def reset(**variables):
+    """Start from an empty project, and from QGIS's environment with `variables` changed."""
+    project.clear()
+    core.QgsSettings().remove("rsisod")
+    os.environ.clear()
+    os.environ.update({**original_environment, **variables})
+
+
+def add_raster(source, name="scene", provider="gdal", bands=None, crs=None):
+    layer = core.QgsRasterLayer(source, name, provider)
+    if bands:
+        layer.setRenderer(core.QgsMultiBandColorRenderer(layer.dataProvider(), *bands))
+    if crs:
+        layer.setCrs(core.QgsCoordinateReferenceSystem(crs))
+    project.addMapLayer(layer)
+    utils.iface.setActiveLayer(layer)
+    return layer.id()
+
+
+def add_memory_layer(geometries, crs, kind="Polygon", selected=()):
+    layer = core.QgsVectorLayer(f"{kind}?crs={crs}", "drawn 'é'", "memory")
+    for wkt in geometries:
+        feature = core.QgsFeature()
+        feature.setGeometry(core.QgsGeometry.fromWkt(wkt))
+        layer.dataProvider().addFeature(feature)
+    layer.selectByIds([index + 1 for index in selected])
+    project.addMapLayer(layer)
+    return layer.id()
+
+
+def look_at(bounds, crs):
+    canvas = utils.iface.mapCanvas()
+    QApplication.processEvents()  # QGIS zooms to a project's first layer.
+    canvas.setDestinationCrs(core.QgsCoordinateReferenceSystem(crs))
+    canvas.setExtent(core.QgsRectangle(*bounds))
+    return canvas.extent().toRectF().getCoords(), canvas.mapUnitsPerPixel()
+
+
+class Feedback(core.QgsProcessingFeedback):
+    def __init__(self):
+        super().__init__()
+        self.errors, self.steps = [], []
+        self.progressChanged.connect(self.steps.append, Qt.ConnectionType.DirectConnection)
+
+    def reportError(self, error, fatalError=False):
+        self.errors.append(error)
+
+
+def run(algorithm, parameters, selected_only=(), cancel_on=None):
+    """Run as the dialog does: in a task, then load the outputs.
+
+    `cancel_on` is text in the log, or "progress", at which the main thread presses Cancel.
+    """
+    from processing.gui.Postprocessing import handleAlgorithmResults
+    from processing.tools.dataobjects import createContext
+
+    if isinstance(algorithm, str):
+        algorithm = registry.createAlgorithmById(algorithm)
+    for name in selected_only:
+        parameters[name] = core.QgsProcessingFeatureSourceDefinition(parameters[name], True)
+    for output in algorithm.destinationParameterDefinitions():
+        if output.name() in parameters and output.type() != "fileDestination":
+            destination = core.QgsProcessingOutputLayerDefinition(
+                parameters[output.name()], project
+            )
+            parameters[output.name()] = destination
+    before, feedback, outcome = set(project.mapLayers()), Feedback(), {"ok": False}
+    context = createContext(feedback)
+    task = core.QgsProcessingAlgRunnerTask(algorithm, parameters, context, feedback)
+    if not task.isCanceled():
+        outcome = _await_task(task, feedback, cancel_on)
+    if outcome["ok"]:
+        handleAlgorithmResults(algorithm, context, feedback, outcome["results"])
+    log = {"errors": feedback.errors, "log": feedback.textLog(), "progress": feedback.steps}
+    return {**outcome, **log, "loaded": _describe_new_layers(before)}
+
+
+def _await_task(task, feedback, cancel_on):
+    outcome = {}
+    task.executed.connect(lambda ok, results: outcome.update(ok=ok, results=results))
+    core.QgsApplication.taskManager().addTask(task)
+    if cancel_on:
+        _wait(lambda: outcome or _has_reached(feedback, cancel_on))
+        feedback.cancel()
+    _wait(lambda: outcome)
+    return outcome
+
+
+def _has_reached(feedback, point):
+    if point == "progress":
+        return any(0 < step < 100 for step in feedback.steps)
+    return point in feedback.textLog()
+
+
+def run_chain(scene, threshold):
+    """Run a model in which Vectorize takes the saliency raster of Detect."""
+    source = core.QgsProcessingModelChildParameterSource
+    model = core.QgsProcessingModelAlgorithm("chain", "tests")
+    detect = core.QgsProcessingModelChildAlgorithm("rsisod:detect")
+    detect.setChildId("detect")
+    for name, value in scene.items():
+        detect.addParameterSources(name, [source.fromStaticValue(value)])
+    vectorize = core.QgsProcessingModelChildAlgorithm("rsisod:vectorize")
+    vectorize.setChildId("vectorize")
+    vectorize.addParameterSources("INPUT", [source.fromChildOutput("detect", "SALIENCY")])
+    vectorize.addParameterSources("THRESHOLD", [source.fromStaticValue(threshold)])
+    output = core.QgsProcessingModelOutput("found")
+    output.setChildId("vectorize")
+    output.setChildOutputName("OUTPUT")
+    vectorize.setModelOutputs({"found": output})
+    model.addChildAlgorithm(detect)
+    model.addChildAlgorithm(vectorize)
+    model.updateDestinationParameters()
+    return run(model, {model.destinationParameterDefinitions()[0].name(): "TEMPORARY_OUTPUT"})
+
+
+def press_button(then_run=False):
+    """Press the toolbar button, and perhaps Run in the dialog that opens; then close it."""
+    before, seen = set(project.mapLayers()), {}
+
+    def use_dialog():
+        windows = QApplication.topLevelWidgets()
+        kind = QgsProcessingAlgorithmDialogBase
+        [dialog] = [w for w in windows if isinstance(w, kind) and w.isVisible()]
+        try:
+            seen["algorithm"] = dialog.algorithm().id()
+            seen["parameters"] = dialog.createProcessingParameters()
+            if then_run:
+                dialog.runButton().click()
+                _wait(dialog.runButton().isEnabled)
+        finally:
+            dialog.close()
+
+    QTimer.singleShot(0, use_dialog)
+    utils.iface.mainWindow().findChild(QAction, "rsisodDetect").trigger()
+    return {**seen, "loaded": _describe_new_layers(before)}
+
+
+def requirements(training, platform):
+    return sys.modules[f"{PLUGIN}.installer"].requirements(training, platform)
+
+
+def _describe_new_layers(before):
+    """Return the layers loaded since `before`, by kind."""
+    layers = {}
+    for layer in (project.mapLayer(name) for name in set(project.mapLayers()) - before):
+        renderer = layer.renderer()
+        facts = {"source": layer.source(), "renderer": renderer.type()}
+        if isinstance(layer, core.QgsVectorLayer):
+            by = renderer.classAttribute() if renderer.type() == "graduatedSymbol" else None
+            layers["vector"] = {**facts, "by": by, "count": layer.featureCount()}
+        else:
+            layers["raster"] = facts
+    return layers
+
+
+def _wait(condition):
+    while not condition():
+        QApplication.processEvents(QEventLoop.ProcessEventsFlag.AllEvents)
+        time.sleep(0.01)
+
+
+def serve():
+    # QGIS would show a dialog for an error in a slot, and wait for a click.
+    sys.excepthook = lambda *error: uncaught.append("".join(traceback.format_exception(*error)))
+    channel = socket.socket(fileno=int(os.environ["RSISOD_TEST_CHANNEL"])).makefile("rw")
+    for line in channel:
+        name, arguments, keywords = json.loads(line)
+        try:
+            reply = {"value": globals()[name](*arguments, **keywords)}
+        except Exception:
+            uncaught.append(traceback.format_exc())
+        if uncaught:
+            reply = {"traceback": uncaught.pop()}
+        print(json.dumps(reply, default=str), file=channel, flush=True)
+    os._exit(0)
+
+
+QTimer.singleShot(0, serve)

@@ -1,0 +1,33 @@
+from tests.qgis_plugin.scenes import AWKWARD, command_line, outlines, read_objects
+
+
+def test_load_adds_the_algorithms_button_and_menu_and_unload_removes_them(qgis):
+    loaded = qgis.interface()
+    names = {"rsisod:detect", "rsisod:vectorize", "rsisod:train", "rsisod:setup"}
+    assert {name for name, text in loaded["help"].items() if text} == names
+    assert loaded["toolbar"] == ["rsisodDetect"]
+    assert loaded["menu"] == ["rsisodDetect", "rsisodSetUp"]
+
+    assert qgis.set_loaded(False)
+    unloaded = qgis.interface()
+    assert qgis.set_loaded(True)
+    assert unloaded == {"help": {}, "toolbar": [], "menu": []}
+    assert qgis.interface() == loaded
+
+
+def test_button_then_run_loads_the_command_lines_polygons(qgis, sample_tiles, tmp_path):
+    first, active, last = sorted(sample_tiles.glob("*.tif"))[:3]
+    qgis.add_raster(first, "a")
+    qgis.add_raster(last, "z")
+    layer = qgis.add_raster(active, AWKWARD)
+
+    dialog = qgis.press_button(then_run=True)
+
+    assert dialog["algorithm"] == "rsisod:detect"
+    assert dialog["parameters"]["INPUT"] == layer
+    command_line("detect", active, "--out", tmp_path / "expected.gpkg")
+    expected = read_objects(tmp_path / "expected.gpkg").geometry
+    objects = dialog["loaded"]["vector"]
+    assert objects["count"] == len(expected) > 0
+    assert outlines(read_objects(objects["source"]).geometry) == outlines(expected)
+    assert objects["by"] == "score"

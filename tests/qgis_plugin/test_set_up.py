@@ -1,0 +1,104 @@
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+from rsisod import __version__
+from tests.qgis_plugin.scenes import (
+    AWKWARD,
+    BRIGHT,
+    DIM,
+    ENGINE,
+    command_line,
+    found,
+    outlines,
+    read_objects,
+)
+
+
+@pytest.fixture
+def engines(profile):
+    """The profile's folder for private engines, which the test leaves empty again."""
+    yield profile.folder / "rsisod"
+    shutil.rmtree(profile.folder / "rsisod", ignore_errors=True)
+
+
+@pytest.fixture
+def bare(tmp_path):
+    """The variables of a machine on which no program is found."""
+    (tmp_path / "bin").mkdir()
+    return {"PATH": tmp_path / "bin", "HOME": tmp_path}
+
+
+def test_missing_engine_names_the_remedy_and_the_button_offers_it(qgis, job, bare):
+    qgis.reset(**bare)
+    [error] = qgis.run("rsisod:detect", job)["errors"]
+    assert error.startswith("The rsisod engine was not found: run Raster > rsisod > Set up engine")
+    assert qgis.press_button()["algorithm"] == "rsisod:setup"
+
+
+def test_engine_is_found_on_path(qgis, job):
+    qgis.reset(PATH=ENGINE.parent)
+    assert found(qgis.run("rsisod:detect", job)) == outlines([BRIGHT, DIM])
+
+
+def test_the_setting_comes_before_the_variable_and_takes_only_an_engine(qgis, job, tmp_path):
+    qgis.reset(RSISOD_EXECUTABLE=tmp_path / "gone")
+    [error] = qgis.run("rsisod:detect", job)["errors"]
+    assert error.startswith(f"Cannot start {tmp_path / 'gone'}")
+
+    assert qgis.run("rsisod:setup", {"EXECUTABLE": ENGINE})["ok"]
+    [error] = qgis.run("rsisod:setup", {"EXECUTABLE": shutil.which("true")})["errors"]
+    assert error.endswith("it is not the rsisod program.")
+    assert found(qgis.run("rsisod:detect", job)) == outlines([BRIGHT, DIM])
+
+
+def test_without_uv_or_python_set_up_says_what_to_install(qgis, bare, engines):
+    unsuitable = bare["PATH"] / "python3"
+    unsuitable.symlink_to(shutil.which("false"))
+    qgis.reset(**bare)
+    [error] = qgis.run("rsisod:setup", {})["errors"]
+    assert "needs uv (docs.astral.sh/uv), or Python 3.11 or newer" in error
+    assert list(engines.iterdir()) == []
+
+
+def test_the_tick_box_adds_training_and_on_windows_the_cuda_build(qgis, profile):
+    [wheel] = profile.folder.glob("python/plugins/*/*.whl")
+    base, training = [f"rsisod @ {wheel.as_uri()}"], [f"rsisod[train] @ {wheel.as_uri()}"]
+    cuda = ["--index-url", "https://download.pytorch.org/whl/cu130", "torch", "torchvision"]
+    assert qgis.requirements(False, "win32") == [base]
+    assert qgis.requirements(True, "linux") == [training]
+    assert qgis.requirements(True, "win32") == [cuda, training]
+
+
+def test_a_new_engine_gives_the_command_lines_polygons_and_survives_later_set_ups(
+    qgis, profile, engines, bare, folder, sample_tiles
+):
+    (bare["PATH"] / "python3").symlink_to(Path(sys.executable).resolve())
+    machine = {**bare, "PYTHONHOME": folder, "PROJ_DATA": folder}
+    # With pip's own cache, which is in the real home.
+    qgis.reset(**machine, XDG_CACHE_HOME=Path.home() / ".cache")
+    built = qgis.run("rsisod:setup", {})
+    assert built["errors"] == []
+    assert f"rsisod {__version__} is ready. Devices: cpu." in built["log"]
+    working = sorted(engines.iterdir())
+
+    cancelled = qgis.run("rsisod:setup", {}, cancel_on="Building")
+    assert cancelled["errors"] == ["Cancelled."]
+    qgis.reset(**machine, PIP_NO_INDEX="1")
+    [error] = qgis.run("rsisod:setup", {})["errors"]
+    assert error.startswith("Set-up failed and changed nothing: No matching distribution")
+    assert sorted(engines.iterdir()) == working
+
+    scene = shutil.copy(min(sample_tiles.glob("*.tif")), folder / f"{AWKWARD}.tif")
+    ours, expected = folder / f"{AWKWARD}.gpkg", folder / "expected.gpkg"
+    run = profile.process("run", "rsisod:detect", "--", f"INPUT={scene}", f"OUTPUT={ours}")
+    assert run.returncode == 0, run.stderr
+    command_line("detect", scene, "--out", expected)
+    assert outlines(read_objects(ours).geometry) == outlines(read_objects(expected).geometry) != []
+
+    labels = qgis.add_memory_layer([BRIGHT.wkt], "EPSG:32633")
+    training = {"INPUT": scene, "LABELS": labels, "OUTPUT": "TEMPORARY_OUTPUT"}
+    [error] = qgis.run("rsisod:train", training)["errors"]
+    assert error.endswith('tick "GPU and training support".')

@@ -1,0 +1,35 @@
+import geopandas
+import onnxruntime
+import pytest
+
+from rsisod.models.info import ModelInfo
+from tests.qgis_plugin.scenes import AWKWARD, BRIGHT, CRS
+
+
+def test_labels_in_memory_give_a_model_file_that_detect_takes(qgis, sample_tiles, folder):
+    scene = sample_tiles / "labelled/atlanta_houses.tif"
+    houses = geopandas.read_file(scene.with_suffix(".geojson")).to_crs(3857)
+    labels = qgis.add_memory_layer(list(houses.geometry.to_wkt()), "EPSG:3857")
+    model = folder / f"{AWKWARD}.onnx"
+    settings = {"MINUTES": 0.02, "RESOLUTION": 1, "DEVICE": "cpu", "OUTPUT": model}
+
+    trained = qgis.run("rsisod:train", {"INPUT": scene, "LABELS": labels, **settings})
+
+    assert (trained["errors"], trained["results"]) == ([], {"OUTPUT": str(model)})
+    assert list(folder.iterdir()) == [model]
+    metadata = onnxruntime.InferenceSession(model).get_modelmeta().custom_metadata_map
+    assert ModelInfo.from_metadata(metadata, model).resolution == pytest.approx(1, rel=0.01)
+    detection = {"INPUT": scene, "MODEL": model, "OUTPUT": "TEMPORARY_OUTPUT"}
+    assert qgis.run("rsisod:detect", detection)["ok"]
+
+
+@pytest.mark.parametrize(
+    ("output", "cause"), [("model.pt", "name an .onnx"), ("missing/model.onnx", "Cannot write in")]
+)
+def test_an_output_that_cannot_be_saved_is_refused_before_training(
+    qgis, job, folder, output, cause
+):
+    labels = qgis.add_memory_layer([BRIGHT.wkt], CRS)
+    training = {"INPUT": job["INPUT"], "LABELS": labels, "OUTPUT": folder / output}
+    [error] = qgis.run("rsisod:train", training)["errors"]
+    assert cause in error
