@@ -94,9 +94,11 @@ class Block(nn.Module):
         self.drop_path = DropPath(drop_path)
 
     def forward(self, x: Tensor) -> Tensor:
-        x = x + self.drop_path(self.layer_scale_1[:, None, None] * self.attn(self.norm1(x)))
-        step: Tensor = self.drop_path(self.layer_scale_2[:, None, None] * self.mlp(self.norm2(x)))
-        return x + step
+        attended = self.layer_scale_1[:, None, None] * self.attn(self.norm1(x))
+        x = x + self.drop_path(attended)
+        mixed = self.layer_scale_2[:, None, None] * self.mlp(self.norm2(x))
+        out: Tensor = x + self.drop_path(mixed)
+        return out
 
 
 def _named(**layers: nn.Module) -> nn.Sequential:

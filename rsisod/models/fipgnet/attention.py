@@ -14,12 +14,12 @@ def to_tokens(x: Tensor) -> Tensor:
 
 def to_map(tokens: Tensor, side: int = GRID) -> Tensor:
     """Nx(side²)xC to NxCxsidexside."""
-    return tokens.transpose(1, 2).unflatten(2, (side, side))
+    return torch.unflatten(tokens.transpose(1, 2), 2, (side, side))
 
 
 def split_heads(tokens: Tensor, heads: int) -> Tensor:
     """NxLxC to NxheadsxLx(C/heads)."""
-    return tokens.unflatten(2, (heads, -1)).transpose(1, 2)
+    return torch.unflatten(tokens, 2, (heads, -1)).transpose(1, 2)
 
 
 def join_heads(tokens: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 """The channel agent cross attention module (CCM), which matches a level with its mixed tokens."""
 
+import torch
 from torch import Tensor, nn
 
 from rsisod.models.fipgnet.attention import TOKEN_WIDTH, TokenConv, attention_weights, learned_bias
@@ -41,4 +42,4 @@ class CCM(nn.Module):
 
 
 def _agents(channels: Tensor) -> Tensor:
-    return channels.unflatten(1, (AGENTS, CHANNELS_PER_AGENT)).mean(2)
+    return torch.unflatten(channels, 1, (AGENTS, CHANNELS_PER_AGENT)).mean(2)

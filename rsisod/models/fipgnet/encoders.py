@@ -3,6 +3,7 @@
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from rsisod.errors import ModelError
 from rsisod.models.backbones import timm_model
 
 SWIN_SIZE = (224, 224)
@@ -20,6 +21,11 @@ class SwinEncoder(nn.Module):
 
     def __init__(self, name: str, pretrained: bool) -> None:
         super().__init__()
+        if not name.startswith("swin_") or "_224" not in name:
+            raise ModelError(
+                f"{name} is not a Swin transformer for 224 pixels: "
+                "give one such as swin_tiny_patch4_window7_224.ms_in1k"
+            )
         # PGNet's stochastic depth suits the 24 blocks of Swin-B, and is too much for Swin-T's 12.
         swin = timm_model(name, pretrained, drop_path_rate=0.2 if "tiny" in name else 0.5)
         self.patch_embed = swin.patch_embed

@@ -19,7 +19,7 @@ def pool_to_tokens(x: Tensor) -> Tensor:
     """
     height, width = x.shape[-2:]
     rows = _pooling_matrix(height, x) @ x.permute(0, 2, 3, 1).flatten(2)
-    return (_pooling_matrix(width, x) @ rows.unflatten(2, (width, -1))).flatten(1, 2)
+    return (_pooling_matrix(width, x) @ torch.unflatten(rows, 2, (width, -1))).flatten(1, 2)
 
 
 def _pooling_matrix(size: int, like: Tensor) -> Tensor:

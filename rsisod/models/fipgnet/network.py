@@ -38,7 +38,7 @@ class FIPGNet(Network):
     ) -> None:
         super().__init__()
         self.normalize = Normalize()
-        self.cnn = timm_model(cnn, pretrained, features_only=True, out_indices=(1, 2, 3, 4))
+        self.cnn = timm_model(cnn, pretrained, features_only=True, out_indices=(-4, -3, -2, -1))
         self.swin = SwinEncoder(swin, pretrained)
         r2, r3, r4, r5 = self.cnn.feature_info.channels()
         s1, s2, s3, s4 = self.swin.channels

@@ -83,7 +83,7 @@ class SACA(nn.Module):
         joined = self.norm(torch.cat(list(tokens), dim=1))
         value = self.value(joined)
         attended = self._attend(queries, self.key(joined), value)
-        parts = zip(tokens, attended.split(GRID**2, 1), value.split(GRID**2, 1), strict=True)
+        parts = zip(tokens, *(torch.split(x, GRID**2, 1) for x in (attended, value)), strict=True)
         return [level(*part) for level, part in zip(self.levels, parts, strict=True)]
 
     def _attend(self, queries: list[Tensor], key: Tensor, value: Tensor) -> Tensor:
