@@ -31,10 +31,10 @@ def batch(array):
     return torch.from_numpy(np.ascontiguousarray(array))[None]
 
 
-def assert_matches(found, expected):
+def assert_matches(found, expected, tolerance=1e-6):
     """Compare a batch of one with its NumPy counterpart."""
     assert found.shape == (1, *expected.shape)
-    np.testing.assert_allclose(found[0].numpy(), expected, rtol=1e-6, atol=1e-6)
+    np.testing.assert_allclose(found[0].numpy(), expected, rtol=tolerance, atol=tolerance)
 
 
 def sigmoid(x):
