@@ -2,7 +2,6 @@
 
 import platform
 from contextlib import suppress
-from importlib import metadata
 from importlib.util import find_spec
 from typing import Annotated, Any
 
@@ -50,6 +49,8 @@ def info(
 
 
 def _installation() -> dict[str, Any]:
+    from importlib import metadata
+
     import rasterio
 
     from rsisod.inference import hardware

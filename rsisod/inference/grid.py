@@ -2,10 +2,14 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 from rasterio.windows import Window
+
+Cell: TypeAlias = tuple[int, int]
+"""A row and a column in a grid of windows or of chunks."""
 
 BLOCK_WIDTH = 8192  # wide, so that few windows straddle two columns of blocks and run twice
 

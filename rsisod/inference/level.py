@@ -3,18 +3,15 @@
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from itertools import groupby
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 from rasterio.windows import Window
 
-from rsisod.inference.grid import Axis, blend_weights, box_of, overlap_slices, spans
+from rsisod.inference.grid import Axis, Cell, blend_weights, box_of, overlap_slices, spans
+from rsisod.inference.pixels import Pixels
 from rsisod.inference.runtimes.base import Map, Runtime
 from rsisod.scene import Patch, Scene, fill_invalid
-
-Cell: TypeAlias = tuple[int, int]
-"""A window's row and column among a level's windows."""
 
 
 class Level:
@@ -31,40 +28,45 @@ class Level:
 
     def cells(self, box: Window) -> list[Cell]:
         """List the windows that a box's result depends on, but for those outside the AOI."""
-        rows, cols = map(self._support, spans(box))
-        return [
-            (row, col)
-            for row in self._rows.covering(rows)
-            for col in self._cols.covering(cols)
-            if self._scene.touches(box_of(*map(self._reach, self.spans((row, col)))))
-        ]
+        rows, cols = (
+            {index: self._reach(axis.span(index)) for index in axis.covering(self._support(span))}
+            for axis, span in zip((self._rows, self._cols), spans(box), strict=True)
+        )
+        touches = self._scene.touches
+        return [(row, col) for row in rows for col in cols if touches(box_of(rows[row], cols[col]))]
 
-    def spans(self, cell: Cell) -> tuple[range, range]:
-        """Return a window's rows and columns at this scale."""
-        return self._rows.span(cell[0]), self._cols.span(cell[1])
+    def footprint(self, cell: Cell) -> tuple[range, range]:
+        """Return the rows and columns of the working grid that a window is made from."""
+        rows, cols, scale = self._rows.span(cell[0]), self._cols.span(cell[1]), self.scale
+        return (
+            range(rows.start * scale, min(rows.stop * scale, self._scene.height)),
+            range(cols.start * scale, min(cols.stop * scale, self._scene.width)),
+        )
 
-    def read(self, cells: Sequence[Cell]) -> Iterator[tuple[Cell, Patch]]:
-        """Cut out windows, with one read for each stretch of neighbouring columns."""
-        columns = sorted({col for _, col in cells})
-        stretch_of = {col: col - position for position, col in enumerate(columns)}
-        by_column = sorted(cells, key=lambda cell: cell[1])
-        for _, group in groupby(by_column, lambda cell: stretch_of[cell[1]]):
-            found = {cell: self.spans(cell) for cell in group}
-            rows, cols = (
-                range(min(span.start for span in side), max(span.stop for span in side))
-                for side in zip(*found.values(), strict=True)
+    def cut(
+        self, cells: Sequence[Cell], pixels: Pixels
+    ) -> Iterator[tuple[Cell, NDArray[np.uint8]]]:
+        """Yield the model's input for each of the windows that holds any data."""
+        if not cells:
+            return
+        rows, cols = (
+            range(axis.span(min(indices)).start, axis.span(max(indices)).stop)
+            for axis, indices in zip(
+                (self._rows, self._cols), zip(*cells, strict=True), strict=True
             )
-            rgb, valid = self._scene.read(box_of(rows, cols), self.scale)
-            for cell, (cell_rows, cell_cols) in found.items():
-                y, x = overlap_slices(rows, cell_rows)[0], overlap_slices(cols, cell_cols)[0]
-                yield cell, Patch(rgb[:, y, x], valid[y, x])
+        )
+        rgb, valid = pixels.read(box_of(rows, cols), self.scale)
+        for row, col in cells:
+            y, _ = overlap_slices(rows, self._rows.span(row))
+            x, _ = overlap_slices(cols, self._cols.span(col))
+            if valid[y, x].any():
+                yield (row, col), self._mirror_out(fill_invalid(Patch(rgb[:, y, x], valid[y, x])))
 
-    def model_input(self, patch: Patch) -> NDArray[np.uint8]:
-        """Fill a window's invalid pixels, and mirror it outwards if the scene is too small."""
-        rgb = fill_invalid(patch)
-        if rgb.shape[1:] == (self._window, self._window):
-            return rgb
+    def _mirror_out(self, rgb: NDArray[np.uint8]) -> NDArray[np.uint8]:
+        """Surround a scene that is smaller than a window with its mirror images."""
         spare = [self._window - side for side in rgb.shape[1:]]
+        if not any(spare):
+            return rgb
         return np.pad(rgb, [(0, 0), *((n - n // 2, n // 2) for n in spare)], "symmetric")
 
     def blend(self, box: Window, maps: Mapping[Cell, Map]) -> Map:
@@ -73,11 +75,12 @@ class Level:
         rows, cols = self._support(box_rows), self._support(box_cols)
         runtime = self._runtime
         blended = runtime.zeros(len(rows), len(cols))
+        places = {col: self._place(self._cols, col, cols) for col in self._cols.covering(cols)}
         for row, cells in groupby(sorted(maps), lambda cell: cell[0]):
             to_y, y, weight_y = self._place(self._rows, row, rows)
             strip = runtime.zeros(y.stop - y.start, len(cols))
             for cell in cells:
-                to_x, x, weight_x = self._place(self._cols, cell[1], cols)
+                to_x, x, weight_x = places[cell[1]]
                 runtime.lerp(strip[:, to_x], maps[cell][y, x], weight_x)
             runtime.lerp(blended[to_y], strip, weight_y[:, None])
         if self.scale == 1:

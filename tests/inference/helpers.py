@@ -7,7 +7,7 @@ import numpy as np
 import rasterio
 from affine import Affine
 
-from rsisod.inference import grid
+from rsisod.inference import grid, pixels
 from rsisod.inference.runtimes.base import Runtime
 from rsisod.progress import Reporter
 
@@ -38,9 +38,10 @@ def write_scene(path, red, transform=UTM, crs="EPSG:32631", valid=None, **profil
 
 
 @contextmanager
-def block_size(width, height):
+def block_size(width, height, chunk=48):
     with (
         mock.patch.object(grid, "BLOCK_WIDTH", width),
+        mock.patch.object(pixels, "CHUNK", chunk),
         mock.patch.object(Runtime, "block_height", height),
     ):
         yield

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 import rsisod
 from rsisod.errors import InputError, SceneError
 from rsisod.models.info import ModelInfo
+from rsisod.scene import Scene
 from tests.inference.helpers import (
     EXACT,
     UTM,
@@ -76,11 +77,21 @@ def test_block_size_changes_nothing(tmp_path, context, block):
         assert_same_objects(rsisod.detect(path, model=context), whole)
 
 
-def test_each_window_runs_once_down_a_column_of_blocks(tmp_path, context):
+def test_down_a_column_each_window_runs_once_and_each_pixel_is_read_once(
+    tmp_path, monkeypatch, context
+):
     path = write_scene(tmp_path / "scene.tif", blobs(416, 128))
+    reads, read = np.zeros((416, 128), int), Scene.read
+
+    def count(scene, window):
+        reads[window.toslices()] += 1
+        return read(scene, window)
+
+    monkeypatch.setattr(Scene, "read", count)
     with block_size(128, 10), windows_seen() as seen:
         rsisod.detect(path, model=context)
     assert len(seen) == 17 * 5 + 9 * 3 + 4 * 1
+    assert (reads == 1).all()
 
 
 @pytest.mark.parametrize("shape", [(4000, 250), (250, 4000)])
@@ -137,7 +148,7 @@ def test_an_aoi_runs_only_its_windows_and_keeps_their_values(tmp_path, context):
     corners = [shapely.box(*UTM @ (n, n + 20), *UTM @ (n + 20, n)) for n in (0, 380)]
     geopandas.GeoSeries(corners, crs="EPSG:32631").to_file(tmp_path / "aoi.gpkg")
     rsisod.detect(path, model=context, saliency=tmp_path / "whole.tif")
-    with windows_seen() as seen:
+    with block_size(500, 30), windows_seen() as seen:
         rsisod.detect(path, model=context, aoi=tmp_path / "aoi.gpkg", saliency=tmp_path / "aoi.tif")
     assert len(seen) <= 3 + 3 * 4
     with rasterio.open(tmp_path / "whole.tif") as whole, rasterio.open(tmp_path / "aoi.tif") as cut:

@@ -32,7 +32,7 @@ class Runtime(ABC):
 
     info: ModelInfo
     description: str
-    blocks_at_once = 3
+    blocks_at_once = 2
     block_height = 512
 
     def predict(self, windows: NDArray[np.uint8]) -> NDArray[np.float32]:

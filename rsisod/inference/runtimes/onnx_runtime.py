@@ -53,7 +53,7 @@ class OnnxRuntime(Runtime):
             self.description = f"the CPU (ONNX Runtime, {cores} core{'s' * (cores > 1)})"
             if streams < cores:
                 self._session = self._open(threads=cores - streams + 1, cuda=False)
-        self.blocks_at_once = 3 + cores // 16
+        self.blocks_at_once = 2 + cores // 8
         self._streams = ThreadPoolExecutor(streams, thread_name_prefix="rsisod-model")
 
     def run(self, windows: Sequence[NDArray[np.uint8]], stop: Event | None = None) -> list[Map]:
