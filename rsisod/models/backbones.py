@@ -35,8 +35,8 @@ def downloading_weights(name: str) -> Iterator[None]:
 
 def timm_model(name: str, pretrained: bool, **options: Any) -> Any:
     """Create a timm model; a wrong name or a failed download is a `ModelError`."""
-    if not timm.is_model(name):
-        raise ModelError(f"timm has no backbone {name!r}: see timm.list_models()")
+    if not timm.is_model(name) or ("." in name and not timm.list_pretrained(name)):
+        raise ModelError(f"timm has no backbone {name!r}: see timm.list_pretrained()")
     # timm warns about the classifier's weights, which a backbone leaves out on purpose.
     logging.getLogger("timm.models._builder").setLevel(logging.ERROR)
     with downloading_weights(name):
@@ -45,6 +45,8 @@ def timm_model(name: str, pretrained: bool, **options: Any) -> Any:
 
 def create_backbone(name: str, pretrained: bool, drop_path: float = 0.0) -> Backbone:
     """Create `mscan_b`, or the last four stages of a convolutional timm model."""
+    if drop_path and name.startswith(("mscan", "vgg")):
+        raise ModelError(f"{name} takes no drop_path: set it to 0")
     if name == "mscan_b":
         from rsisod.models.mscan import mscan_b
 
@@ -55,6 +57,9 @@ def create_backbone(name: str, pretrained: bool, drop_path: float = 0.0) -> Back
     module = timm_model(
         name, pretrained, features_only=True, out_indices=taps, drop_path_rate=drop_path or None
     )
+    strides = module.feature_info.reduction()
+    if len(set(strides)) < 4 or getattr(module, "output_fmt", "NCHW") != "NCHW":
+        raise ModelError(f"{name} gives no four convolutional stages: choose a CNN as the backbone")
     statistics = module.pretrained_cfg
     normalize = Normalize(statistics["mean"], statistics["std"])
     return Backbone(module, module.feature_info.channels(), normalize)

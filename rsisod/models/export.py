@@ -11,11 +11,12 @@ import onnx
 import torch
 from torch import Tensor, nn
 
+from rsisod.errors import ModelError
 from rsisod.files import replacing
 from rsisod.models.base import Network
 from rsisod.models.info import ModelInfo
 
-_PREFIX = "network."
+GRAPH_PREFIX = "network."  # Begins the names that only the graph uses.
 
 
 class _Probability(nn.Module):
@@ -47,7 +48,13 @@ def export_onnx(
     """
     network = copy.deepcopy(network).cpu().float().eval()
     axes = {0: "batch", 2: "height", 3: "width"} if any_size else {0: "batch"}
-    model = _trace(network, info.window, axes)
+    try:
+        model = _trace(network, info.window, axes)
+    except torch.onnx.OnnxExporterError as error:
+        reason = str(error).partition("\n")[0][:160]
+        raise ModelError(
+            f"{info.architecture} cannot be written as ONNX ({reason}): use its safetensors file"
+        ) from error
     _store_weights(model.graph, network.state_dict(), half)
     model.graph.output[0].type.CopyFrom(model.graph.input[0].type)
     model.graph.output[0].type.tensor_type.shape.dim[1].dim_value = 1
@@ -80,7 +87,7 @@ def _trace(network: Network, window: int, axes: dict[int, str]) -> onnx.ModelPro
 def _store_weights(graph: onnx.GraphProto, state: dict[str, Tensor], half: bool) -> None:
     """Replace the traced weights by the state dict, each cast to what the graph expects."""
     traced = {t.name: t for t in graph.initializer}
-    kept = [t for name, t in traced.items() if name.removeprefix(_PREFIX) not in state]
+    kept = [t for name, t in traced.items() if name.removeprefix(GRAPH_PREFIX) not in state]
     casts = []
     for name, value in state.items():
         # Norm statistics are few, and can lie outside the range of half precision.
@@ -90,8 +97,8 @@ def _store_weights(graph: onnx.GraphProto, state: dict[str, Tensor], half: bool)
         )
         kept.append(stored)
         # Weights that only training uses get a node too: a runtime warns of unread ones.
-        wanted = traced.get(_PREFIX + name, stored).data_type
-        casts.append(onnx.helper.make_node("Cast", [name], [_PREFIX + name], to=wanted))
+        wanted = traced.get(GRAPH_PREFIX + name, stored).data_type
+        casts.append(onnx.helper.make_node("Cast", [name], [GRAPH_PREFIX + name], to=wanted))
     nodes = [*casts, *graph.node]
     graph.ClearField("initializer")
     graph.ClearField("node")

@@ -1,7 +1,8 @@
 """The named variants of each network."""
 
-import inspect
-from typing import Any
+from typing import Any, get_type_hints
+
+from pydantic import TypeAdapter, ValidationError
 
 from rsisod.errors import ModelError
 from rsisod.models.alnet import ALNet
@@ -35,20 +36,25 @@ def build_network(name: str, pretrained: bool, options: dict[str, Any]) -> Netwo
     if name.startswith("smp:"):
         from rsisod.models.smp import SmpNetwork
 
-        _refuse_unknown(name, options, known=set())
+        _check(name, options, types={})
         return SmpNetwork(name, pretrained)
     if name not in VARIANTS:
         raise ModelError(
             f"there is no model {name!r}: choose {', '.join(MODEL_NAMES)} or smp:unet/resnet18"
         )
     network = VARIANTS[name][0]
-    _refuse_unknown(
-        name, options, known=set(inspect.signature(network).parameters) - {"pretrained"}
-    )
+    types = get_type_hints(network.__init__, include_extras=True)
+    _check(name, options, {key: types[key] for key in types.keys() - {"pretrained", "return"}})
     return network(pretrained=pretrained, **full_options(name, options))
 
 
-def _refuse_unknown(name: str, options: dict[str, Any], known: set[str]) -> None:
-    if unknown := sorted(options.keys() - known):
-        choices = ", ".join(sorted(known)) or "none"
-        raise ModelError(f"{name} has no option {unknown[0]!r}: it takes {choices}")
+def _check(name: str, options: dict[str, Any], types: dict[str, Any]) -> None:
+    for key, value in options.items():
+        if key not in types:
+            choices = ", ".join(sorted(types)) or "none"
+            raise ModelError(f"{name} has no option {key!r}: it takes {choices}")
+        try:
+            TypeAdapter(types[key]).validate_python(value, strict=True)
+        except ValidationError as error:
+            reason = error.errors()[0]["msg"].lower()
+            raise ModelError(f"{key} of {name} cannot be {value!r}: {reason}") from error

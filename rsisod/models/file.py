@@ -12,6 +12,7 @@ from safetensors.torch import save
 from rsisod.errors import ModelError
 from rsisod.files import replacing
 from rsisod.models.base import Network
+from rsisod.models.export import GRAPH_PREFIX
 from rsisod.models.factory import build_network
 from rsisod.models.info import ModelInfo
 from rsisod.models.locate import locate_model
@@ -35,7 +36,7 @@ def load_model(path: str | os.PathLike[str]) -> tuple[Network, ModelInfo]:
     path = Path(path)
     try:
         tensors, metadata = (_read_onnx if path.suffix.lower() == ".onnx" else _read)(path)
-    except (OSError, SafetensorError, DecodeError) as error:
+    except (OSError, ValueError, SafetensorError, DecodeError) as error:
         raise ModelError(
             f"model {path} cannot be read ({error}): copy or train it again"
         ) from error
@@ -44,8 +45,8 @@ def load_model(path: str | os.PathLike[str]) -> tuple[Network, ModelInfo]:
         raise ModelError(f"{path} does not name its architecture: give a file from rsisod train")
     network = build_network(info.architecture, False, info.options)
     try:
-        network.load_state_dict({name: tensors[name] for name in network.state_dict()})
-    except (KeyError, RuntimeError) as error:
+        network.load_state_dict(tensors)
+    except RuntimeError as error:
         raise ModelError(
             f"the weights in {path} do not fit {info.architecture}: copy or train it again"
         ) from error
@@ -66,5 +67,9 @@ def _read(path: Path) -> _Contents:
 
 def _read_onnx(path: Path) -> _Contents:
     model = onnx.load(path, load_external_data=False)
-    tensors = {t.name: torch.tensor(onnx.numpy_helper.to_array(t)) for t in model.graph.initializer}
+    tensors = {
+        t.name: torch.tensor(onnx.numpy_helper.to_array(t))
+        for t in model.graph.initializer
+        if not t.name.startswith(GRAPH_PREFIX)
+    }
     return tensors, {entry.key: entry.value for entry in model.metadata_props}

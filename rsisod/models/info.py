@@ -58,8 +58,23 @@ class ModelInfo:
                     f"{source} has model format {version}, and this rsisod reads up to "
                     f"{FORMAT_VERSION}: upgrade rsisod"
                 )
-            if fields["fusion"] not in get_args(Fusion):
-                raise ValueError(f"unknown fusion {fields['fusion']!r}")
-            return cls(**{**fields, "scales": tuple(fields["scales"])})
+            info = cls(**{**fields, "scales": tuple(fields["scales"])})
+            if fault := info._fault():
+                raise ValueError(f"{fault} {fields[fault]!r}")
+            return info
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise ModelError(f"{source} has damaged metadata ({error}): export it again") from error
+
+    def _fault(self) -> str | None:
+        """Name a field whose value detection could not use."""
+        usable = {
+            "options": isinstance(self.options, dict),
+            "window": isinstance(self.window, int) and self.window > 0,
+            "overlap": isinstance(self.overlap, int) and 0 <= self.overlap < self.window,
+            "scales": self.scales and all(isinstance(s, int) and s > 0 for s in self.scales),
+            "fusion": self.fusion in get_args(Fusion),
+            "min_score": 0 <= self.min_score <= 1,
+            "min_area": self.min_area >= 0,
+            "resolution": self.resolution is None or self.resolution > 0,
+        }
+        return next((name for name, holds in usable.items() if not holds), None)

@@ -18,7 +18,7 @@ class TrainingResult:
 
     Attributes:
         out: The run's folder, which `model=` takes.
-        model: Its ONNX file.
+        model: Its ONNX file, or its safetensors file if the network cannot be exported.
         scores: `s_measure`, `max_f`, `mean_f` and `mae` on the validation data.
     """
 

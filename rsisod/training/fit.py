@@ -84,10 +84,12 @@ def _trainer(config: Config, accelerator: str, epoch_steps: int, monitor: Monito
     if accelerator == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
         precision = "bf16-mixed" if native else "16-mixed"
+    # Some of smp's decoders leave stages of their encoder unused.
+    strategy = "ddp_find_unused_parameters_true" if config.model.startswith("smp:") else "ddp"
     return Trainer(
         accelerator=accelerator,
         devices=config.devices,
-        strategy="ddp" if config.devices > 1 else "auto",
+        strategy=strategy if config.devices > 1 else "auto",
         # Naming the environment keeps Lightning from starting MPI to look for a cluster.
         plugins=[LightningEnvironment()],
         sync_batchnorm=accelerator == "cuda" and config.devices > 1,

@@ -11,6 +11,7 @@ import torch
 
 from rsisod._version import __version__
 from rsisod.datasets.catalog import find_pairs
+from rsisod.errors import ModelError
 from rsisod.models.export import export_onnx
 from rsisod.models.file import load_trained, save_model
 from rsisod.models.info import ModelInfo
@@ -68,7 +69,12 @@ def run(
     info = source.describe_model(trained, replace(info, provenance=provenance))
     onnx_file, torch_file = run_files(folder.path)
     save_model(trained, info, torch_file)
-    export_onnx(trained, info, onnx_file)
+    try:
+        export_onnx(trained, info, onnx_file)
+    except ModelError as error:
+        reporter.message(str(error))
+        onnx_file.unlink(missing_ok=True)  # An earlier run's file would be taken for this one's.
+        return TrainingResult(folder.path, torch_file, task.scores)
     return TrainingResult(folder.path, onnx_file, task.scores)
 
 

@@ -73,6 +73,8 @@ class SaliencyTask(LightningModule):
         self._step_loss = torch.compile(self.loss) if self.config.compile else self.loss
         if self.distillation is not None:
             self.distillation.place(self.device)
+        # A run that was killed after its last step has only its model files left to write.
+        self.trainer.should_stop = self._agreed_progress(self.global_step) >= 1
 
     def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
         # Stochastic depth then repeats after a resume.

@@ -1,4 +1,4 @@
-"""ALNet, the alignment integration network. docs/alnet.md says what is the paper's and what ours."""
+"""ALNet, the alignment integration network; docs/alnet.md describes it."""
 
 from rsisod.models.alnet.network import ALNet
 

@@ -1,7 +1,9 @@
 """ALNet, assembled from its modules."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Sequence
+from typing import Annotated, Literal
 
+from pydantic import Field
 from torch import Tensor, nn
 
 from rsisod.errors import ModelError
@@ -45,14 +47,14 @@ class ALNet(Network):
         self,
         *,
         backbone: str,
-        width: int,
+        width: Annotated[int, Field(ge=2)],
         pretrained: bool = False,
         alignment: str = "deformable",
         attention: str = "vertical",
-        attention_levels: Collection[int] = (2, 3),
+        attention_levels: Sequence[Literal[1, 2, 3]] = (2, 3),
         boundary: bool = True,
         refine: bool = False,
-        drop_path: float = 0.0,
+        drop_path: Annotated[float, Field(ge=0, lt=1)] = 0.0,
     ) -> None:
         super().__init__()
         for option, value, choices in (

@@ -1,0 +1,185 @@
+"""Whole runs of a tiny ALNet on pale squares."""
+
+import csv
+import itertools
+import json
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+import torch
+import yaml
+from PIL import Image
+
+import rsisod
+from rsisod.errors import InputError, OutputError, RsisodError
+from rsisod.inference import load_runtime
+from rsisod.models.file import load_trained
+from rsisod.training import task
+
+TINY = {
+    "network": {"backbone": "test_resnet", "width": 16, "drop_path": 0.1},
+    "pretrained": False,
+    "window": 64,
+    "batch_size": 6,
+    "epochs": 2,
+    "optimizer": {"rate": 0.01, "backbone_factor": 1},
+    "augmentation": {"windows": 0.1, "window_scales": [0.8, 1.2]},
+}
+
+
+@pytest.fixture(scope="module")
+def squares(tmp_path_factory):
+    folder, rng = tmp_path_factory.mktemp("squares"), np.random.default_rng(0)
+    for part in ("images", "masks"):
+        (folder / part).mkdir()
+    for number in range(20):
+        mask = np.zeros((64, 64), bool)
+        row, col = rng.integers(4, 36, 2)
+        mask[row : row + 24, col : col + 24] = True
+        image = (rng.integers(30, 70, (64, 64, 3)) + 150 * mask[..., None]).astype(np.uint8)
+        Image.fromarray(image).save(folder / "images" / f"{number}.png")
+        Image.fromarray(mask).save(folder / "masks" / f"{number}.png")
+    return folder
+
+
+@pytest.fixture
+def config(tmp_path):
+    def write(**changes):
+        path = tmp_path / "tiny.yaml"
+        path.write_text(yaml.safe_dump({**TINY, **changes}))
+        return path
+
+    return write
+
+
+@pytest.fixture
+def train(squares, config, tmp_path):
+    def run(out="run", changes=None, device="cpu", **options):
+        file = config(**changes or {})
+        return rsisod.train(squares, config=file, out=tmp_path / out, device=device, **options)
+
+    return run
+
+
+def weights(folder):
+    return torch.cat([value.flatten() for value in load_trained(folder)[0].state_dict().values()])
+
+
+def history(folder):
+    with (folder / "history.csv").open() as file:
+        return list(csv.DictReader(file))
+
+
+def command(*arguments):
+    return [sys.executable, "-m", "rsisod", "train", "--device", "cpu", *map(str, arguments)]
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_a_run_learns_and_leaves_two_files_that_agree(train, squares, device):
+    result = train(epochs=25, device=device)
+    assert result.scores["s_measure"] > 0.85
+    assert [row["step"] for row in history(result.out)] == [str(3 * n) for n in range(1, 26)]
+    image = np.asarray(Image.open(squares / "images" / "0.png")).transpose(2, 0, 1)[None]
+    by_onnx, by_torch = (
+        load_runtime(result.out / name, "cpu").predict(image.copy())
+        for name in ("model.onnx", "model.safetensors")
+    )
+    np.testing.assert_allclose(by_onnx, by_torch, atol=1e-3)
+    provenance = load_trained(result.out)[1].provenance
+    assert provenance["samples"] == 450
+    assert str(squares.parent) not in json.dumps(provenance)
+
+
+def test_the_seed_decides_the_weights_and_the_workers_do_not(train):
+    first = weights(train("a").out)
+    assert torch.equal(weights(train("b", {"workers": 1}).out), first)
+    assert not torch.equal(weights(train("c", seed=1).out), first)
+
+
+def test_a_killed_run_resumes_to_the_same_weights(train, squares, config, tmp_path):
+    out = tmp_path / "killed"
+    with subprocess.Popen(
+        command("--dataset", squares, "--config", config(epochs=12), "--out", out)
+    ) as child:
+        while not (out / "history.csv").exists() and child.poll() is None:
+            time.sleep(0.01)
+        child.kill()
+    assert not (out / "model.onnx").exists()
+    rsisod.train(squares, out=out, resume=True, device="cpu")
+    assert torch.equal(weights(out), weights(train(epochs=12).out))
+
+
+def test_resuming_a_finished_run_changes_nothing(train):
+    before = weights(train().out)
+    assert torch.equal(weights(train(resume=True).out), before)
+
+
+def test_the_schedule_fits_the_time_given(train, monkeypatch):
+    monkeypatch.setattr(task.SaliencyTask, "seconds", property(lambda self: 6.0 * self.global_step))
+    out = train(max_time=1).out
+    assert history(out)[-1]["step"] == "10"
+    groups = torch.load(out / "last.ckpt")["optimizer_states"][0]["param_groups"]
+    assert groups[0]["lr"] < 0.05 * groups[0]["peak"]
+
+
+def test_an_earlier_run_is_kept(train):
+    out = train().out
+    before = weights(out)
+    with pytest.raises(OutputError, match="--resume to go on, --overwrite"):
+        train()
+    with pytest.raises(InputError, match="has seed 0, not 1"):
+        train(resume=True, seed=1)
+    assert torch.equal(weights(out), before)
+    assert not torch.equal(weights(train(seed=1, overwrite=True).out), before)
+    assert len(history(out)) == 2
+
+
+def test_a_nan_loss_stops_the_run_and_keeps_the_last_good_checkpoint(train, tmp_path, monkeypatch):
+    real, calls = task.alnet_loss, itertools.count()
+    monkeypatch.setattr(
+        task, "alnet_loss", lambda *a: real(*a) * (np.nan if next(calls) > 3 else 1)
+    )
+    with pytest.raises(RsisodError, match=r"NaN.*last good checkpoint"):
+        train()
+    checkpoint = torch.load(tmp_path / "run" / "last.ckpt")
+    assert checkpoint["global_step"] == 3
+    assert all(value.isfinite().all() for value in checkpoint["state_dict"].values())
+    assert not (tmp_path / "run" / "model.onnx").exists()
+
+
+def test_a_teacher_adds_to_the_loss_and_stays_out_of_the_model(train):
+    teacher = train("teacher").out
+    student = train("student", {"teacher": str(teacher)}).out
+    assert float(history(student)[0]["loss"]) > float(history(teacher)[0]["loss"]) + 0.5
+    assert weights(student).shape == weights(teacher).shape
+
+
+def test_frozen_modules_keep_their_weights(train):
+    def stem(folder):
+        return load_trained(folder)[0].backbone.conv1[0].weight
+
+    changes = {"optimizer": {"frozen": ["backbone.conv1"]}}
+    assert torch.equal(stem(train("a", changes).out), stem(train("b", changes, epochs=1).out))
+    with pytest.raises(InputError, match="no module 'stem'"):
+        train("c", {"optimizer": {"frozen": ["stem"]}})
+
+
+def test_two_processes_share_each_step(squares, config, tmp_path):
+    arguments = "--dataset", squares, "--config", config(batch_size=3), "--out", tmp_path / "run"
+    done = subprocess.run(
+        command(*arguments, "--devices", 2, "--json"), capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    events = [json.loads(line)["event"] for line in done.stdout.splitlines()]
+    assert events.index("result") == len(events) - 1
+    assert [row["step"] for row in history(tmp_path / "run")] == ["3", "6"]
+    assert load_trained(tmp_path / "run")[1].provenance["samples"] == 36
+
+
+def test_a_missing_device_is_refused_before_anything_is_written(train, tmp_path):
+    with pytest.raises(InputError, match="cuda devices and the run needs 99"):
+        train(device="cuda", devices=99)
+    assert not (tmp_path / "run").exists()
