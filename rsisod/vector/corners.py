@@ -22,7 +22,7 @@ Integers = NDArray[np.integer[Any]]
 
 def pack(major: Integers, minor: Integers) -> NDArray[np.int64]:
     """Combine two pixel coordinates into one number that sorts as the pair does."""
-    return (major.astype(np.int64) << 32) | minor.astype(np.int64)
+    return major.astype(np.int64) * 2**32 + minor.astype(np.int64)
 
 
 def add_up(corners: Corners) -> Corners:
@@ -33,7 +33,7 @@ def add_up(corners: Corners) -> Corners:
     is_first[1:] = (corners[1:, :WEIGHT] != corners[:-1, :WEIGHT]).any(axis=1)
     summed: Corners = corners[is_first]
     summed[:, WEIGHT] = np.add.reduceat(corners[:, WEIGHT], np.flatnonzero(is_first))
-    return summed[summed[:, WEIGHT] != 0]
+    return summed.compress(summed[:, WEIGHT] != 0, axis=0)
 
 
 def select(corners: Corners, keep: NDArray[np.bool_]) -> Corners:

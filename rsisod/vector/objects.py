@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from geopandas import GeoDataFrame
 
 MEASURES = ("area_m2", "perim_m", "length_m", "width_m", "bearing")
-COLUMNS: dict[str, type] = {
+COLUMNS: dict[str, type[object]] = {
     **dict.fromkeys(("score", "score_max", *MEASURES), float),
     "truncated": bool,
     "scene": object,
@@ -84,7 +84,7 @@ class Objects:
             {name: np.concatenate([batch.columns[name] for batch in batches]) for name in COLUMNS},
             np.concatenate([batch.position for batch in batches]),
         )
-        return whole[np.lexsort((whole.position, whole.scene_numbers({})))]
+        return whole[np.lexsort((whole.position, np.array(whole.scene_numbers({}))))]
 
     def scene_numbers(self, seen: dict[str, int]) -> list[int]:
         """Number each object's scene in order of first appearance, adding to `seen`."""

@@ -70,7 +70,7 @@ class SaliencyWriter:
         if not block.valid.any():
             return
         values = np.where(block.valid, block.probability, np.float32(np.nan))
-        self._valid_pixels += np.count_nonzero(values == values)
+        self._valid_pixels += int(np.count_nonzero(~np.isnan(values)))
         # Closing the file each time keeps unwritten tiles from filling GDAL's cache.
         with writing(self._path, RasterioError), _open(self._draft, "r+") as draft:
             draft.write(values, 1, window=block.window)

@@ -115,7 +115,7 @@ def _label_runs(row: Integers, start: Integers, stop: Integers, stride: int) -> 
         upper, lower = root[upper], root[lower]
         apart = upper != lower
         upper, lower = upper[apart], lower[apart]
-    return (np.cumsum(root == np.arange(len(root))) - 1)[root]
+    return np.unique(root, return_inverse=True)[1]
 
 
 def _tally(

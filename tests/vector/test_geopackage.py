@@ -93,7 +93,17 @@ def test_the_spatial_index_is_right_and_follows_edits(project, name):
 
 
 @pytest.mark.parametrize(
-    "layer", ['a"; DROP TABLE roads; --', "it's", "Étangs 池", "%_", "order", "a.b [1]", ":layer ?"]
+    "layer",
+    [
+        'a"; DROP TABLE roads; --',
+        "it's",
+        "Étangs\u3000池",
+        "new",
+        "%_",
+        "order",
+        "a.b [1]",
+        ":layer ?",
+    ],
 )
 def test_a_layer_name_stays_text(project, layer):
     write(project, two_objects(), layer)

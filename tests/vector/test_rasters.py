@@ -157,7 +157,7 @@ def test_a_missing_or_truncated_saliency_raster(tmp_path):
 @pytest.mark.parametrize("scale", [1, 3])
 def test_the_preview_outlines_objects_on_the_scene(tmp_path, monkeypatch, scale):
     monkeypatch.setattr(preview, "LONGEST_SIDE", 300 // scale)
-    monkeypatch.setattr(preview, "READ_SIDE", 128)
+    monkeypatch.setattr(preview, "READ_SHAPE", (64, 128))
     pixels = np.full((3, 150, 300), 60, np.uint8)
     pixels[0, 30:120, 150:270] = 250
     with open_scene(write_raster(tmp_path / "scene.tif", pixels)) as scene:

@@ -128,7 +128,8 @@ def _explain(error: Exception, path: Path) -> str:
     if isinstance(error, PermissionError):
         return "permission denied; close it in other programs or choose another output path"
     with suppress(OSError):
-        if code == "SQLITE_FULL" or shutil.disk_usage(path.resolve().parent).free < NEARLY_FULL:
+        disk = shutil.disk_usage(path.resolve().parent)
+        if code == "SQLITE_FULL" or disk.free < NEARLY_FULL < disk.total:
             return "the disk is full; free some space or choose another output path"
     cause = getattr(error, "strerror", None) or " ".join(str(error).split())
     return f"{cause}; check the free space or choose another output path"

@@ -9,6 +9,7 @@ import struct
 from contextlib import closing
 from importlib.resources import files
 from pathlib import Path
+from unicodedata import category
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 from rsisod.errors import OutputError
@@ -43,7 +44,7 @@ REGISTERS = (
 
 def check_geopackage(path: Path, layer: str, overwrite: bool) -> None:
     """Refuse a layer that cannot be added to the GeoPackage at `path`, if there is one yet."""
-    if not layer.strip() or not layer.isprintable():
+    if not layer.strip() or any(category(letter) in ("Cc", "Cs") for letter in layer):
         raise OutputError(f"{layer!r} cannot name a layer: give --layer some printable text")
     if layer.lower().startswith(RESERVED_PREFIXES) or layer.lower() == "layer_styles":
         raise OutputError(f"the layer name {layer!r} is reserved: choose another --layer")

@@ -14,10 +14,9 @@ from rsisod.scene import Scene
 from rsisod.vector.objects import Objects
 from rsisod.vector.output.files import StrPath, check_file, publish, staging, writing
 
-EXTENSIONS = (".png", ".jpg", ".jpeg", ".webp")
 LONGEST_SIDE = 2048
-# The side, in the scene's pixels, of what is read at a time.
-READ_SIDE = 2048
+# The rows and columns of the scene to read at a time: a shape that suits tiles and strips alike.
+READ_SHAPE = (512, 8192)
 OUTLINE, HALO = (255, 230, 0), (20, 20, 20)
 
 
@@ -26,8 +25,8 @@ class Preview:
 
     def __init__(self, path: StrPath, scene: Scene, overwrite: bool) -> None:
         self._path = Path(path)
-        if self._path.suffix.lower() not in EXTENSIONS:
-            raise OutputError(f"{path} is not a picture: end it with {', '.join(EXTENSIONS)}")
+        if self._path.suffix.lower() != ".png":
+            raise OutputError(f"the preview is a PNG picture: end {path} with .png")
         check_file(path, overwrite=overwrite)
         self._scene = scene
         self._overwrite = overwrite
@@ -64,15 +63,15 @@ class Preview:
         mark = PngInfo()
         mark.add_text("RSISOD_PREVIEW", self._scene.name)
         with staging(self._path) as folder, writing(self._path):
-            staged = folder / f"new{self._path.suffix}"
-            picture.save(staged, quality=90, compress_level=3, pnginfo=mark)
+            staged = folder / "new.png"
+            picture.save(staged, compress_level=3, pnginfo=mark)
             check_file(self._path, overwrite=self._overwrite)
             publish(staged, self._path.resolve(), {})
 
     def _background(self) -> Image.Image:
         picture = Image.new("RGB", self._lines.size)
-        side = max(1, READ_SIDE // self._scale)
-        for window in subdivide(self._view, side, side):
+        shape = (max(1, side // self._scale) for side in READ_SHAPE)
+        for window in subdivide(self._view, *shape):
             if self._scene.touches(Window(*(self._scale * value for value in window.flatten()))):
                 rgb = self._scene.read(window, self._scale).rgb
                 corner = (window.col_off - self._view.col_off, window.row_off - self._view.row_off)
