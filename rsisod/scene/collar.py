@@ -18,6 +18,7 @@ _LOSSY_BLACK = 2  # What lossy compression makes of black far from the picture,
 _FRINGE_BLACK = 40  # and close to it,
 _FRINGE_WIDTH = 12  # which is within this many pixels.
 _NEAR_BLACK = 8
+_THICKNESS = 48  # The side of a square that a picture holds, in pixels.
 _CONTEXT = 512  # Pixels around an AOI in which a collar could still sway the model.
 
 
@@ -69,7 +70,7 @@ def find_collar(raster: Raster, region: Window, *, lossy: bool, tagged: bool) ->
     collar = _flood(_seeds(empty), empty)
     if step > 1 and suspect.sum() > 2:  # A thin collar slips between the thumbnail's pixels.
         collar[[0, -1]] = collar[:, [0, -1]] = True
-    if not collar.any() or not _is_footprint(~collar, textured):
+    if not collar.any() or not _is_footprint(~collar, textured, step):
         return None
     fringe = _grow(collar, math.ceil(_FRINGE_WIDTH / step) + 1)
     if raster.dtype == "uint8":
@@ -154,17 +155,17 @@ def _grow(mask: Mask, steps: int) -> Mask:
     return mask
 
 
-def _is_footprint(inside: Mask, textured: bool) -> bool:
+def _is_footprint(inside: Mask, textured: bool, step: float) -> bool:
     """Tell the outline of a picture from things scattered on a black background."""
-    rows = np.flatnonzero(inside.any(axis=1))
-    if not rows.size:
+    if textured:  # Some part of a picture is thick, unlike ships on a black sea.
+        radius = min(_THICKNESS / 2 / step, min(inside.shape) / 8)
+        return not _grow(~inside, int(radius)).all()
+    if inside.mean() < 0.45:
         return False
+    rows = np.flatnonzero(inside.any(axis=1))
     first, end = inside.argmax(axis=1)[rows], inside.shape[1] - inside[rows, ::-1].argmax(axis=1)
     corners = [np.column_stack([cols, rows + dy]) for cols in (first, end) for dy in (0, 1)]
-    solidity = inside.sum() / shapely.multipoints(np.vstack(corners)).convex_hull.area
-    if textured:
-        return bool(solidity >= 0.25 and inside.sum() >= min(48**2, inside.size / 4))
-    return bool(solidity >= 0.95 and inside.mean() >= 0.45)
+    return bool(inside.sum() >= 0.95 * shapely.multipoints(np.vstack(corners)).convex_hull.area)
 
 
 def _fades(values: NDArray[Any], ring: Mask) -> bool:

@@ -58,8 +58,12 @@ def display_name(path: str) -> str:
 @contextmanager
 def reading(path: str, problem: str = "is truncated or damaged") -> Iterator[None]:
     """Apply our GDAL settings, and turn a failure in the block into a SceneError."""
+    settings = {key: value for key, value in _SETTINGS.items() if key not in os.environ}
+    if "?" in path and not is_local(path):
+        # GDAL would look for side files by adding to the query, and might find the file itself.
+        settings["GDAL_DISABLE_READDIR_ON_OPEN"] = "EMPTY_DIR"
     try:
-        with rasterio.Env(**{k: v for k, v in _SETTINGS.items() if k not in os.environ}):
+        with rasterio.Env(**settings):
             yield
     except (RasterioError, CPLE_BaseError) as error:
         cause: BaseException = error

@@ -9,7 +9,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from rsisod.errors import SceneError
-from rsisod.scene.files import check_complete, display_name, is_local, local_files, open_dataset
+from rsisod.scene.files import (
+    check_complete,
+    display_name,
+    is_local,
+    local_files,
+    open_dataset,
+    reading,
+)
 from rsisod.scene.mosaic import Header, group_tiles, place_tiles
 from rsisod.scene.raster import Tile
 
@@ -52,7 +59,7 @@ def find_sources(
     for path, listed in named.items():
         files[path] = (Path(path).resolve(),) if is_local(path) else ()
         try:
-            with closing(open_dataset(path)) as dataset:
+            with closing(open_dataset(path)) as dataset, reading(path):
                 if listed and any("rsisod" in key.lower() for key in dataset.tags()):
                     del files[path]  # An output of an earlier run.
                     continue

@@ -119,6 +119,12 @@ def test_shapes_on_a_black_background_have_no_collar(tmp_path, textured):
     assert read(write(tmp_path / "a.tif", values)).valid.all()
 
 
+def test_pictures_far_apart_share_a_collar(tmp_path):
+    values = np.zeros((3, 300, 900), "uint8")
+    values[:, 10:70, 10:70] = values[:, 230:290, 830:890] = photo(60, 60)
+    assert np.array_equal(read(write(tmp_path / "a.tif", values)).valid, values[0] > 0)
+
+
 def test_a_scene_without_data_reads_as_invalid(tmp_path):
     with open_scene(write(tmp_path / "a.tif", np.zeros((3, 9, 9), "uint16"), nodata=0)) as scene:
         rgb, valid = scene.read(Window(0, 0, 5, 5), 2)
