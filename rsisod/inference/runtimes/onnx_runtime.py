@@ -84,7 +84,8 @@ class OnnxRuntime(Runtime):
         low, high = maps.min(), maps.max()
         if not (low >= -ROUNDING and high <= 1 + ROUNDING):
             raise self._unfit(f"gives values from {low:.3g} to {high:.3g} (is a sigmoid missing?)")
-        return maps.clip(0, 1) if low < 0 or high > 1 else maps
+        # Always a copy: maps that live long would fragment ONNX Runtime's arena.
+        return maps.clip(0, 1)
 
     def _open(self, threads: int, cuda: bool) -> onnxruntime.InferenceSession:
         options = onnxruntime.SessionOptions()
