@@ -1,6 +1,7 @@
 """Where a run's objects go: the layer, the saliency raster, the preview, or the caller."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -10,7 +11,8 @@ from rasterio.windows import Window
 from rsisod import vector
 from rsisod._version import __version__
 from rsisod.errors import InputError, SceneError
-from rsisod.inference.local import Traced
+from rsisod.inference.hardware import allowed_cores
+from rsisod.inference.local import Traced, results_in_order
 from rsisod.scene import Georeference, OutsideAoiError, Scene, Source
 from rsisod.vector import Objects, VectorOptions
 
@@ -137,10 +139,13 @@ class Results(ExitStack):
     ) -> None:
         """Take all the blocks of one scene."""
         vectorizer = vector.Vectorizer(georef, region, self._options, name)
-        for pieces, block in blocks:
-            self._emit(vectorizer.add(pieces))
-            if self._saliency and block:
-                self._saliency.write(block)
+        # One thread could not simplify and measure objects as fast as a GPU finds them.
+        threads = max(allowed_cores() // 4, 1)
+        with ThreadPoolExecutor(threads, thread_name_prefix="rsisod-objects") as pool:
+            joined = (vectorizer._joiner.add(self._keep(traced)) for traced in blocks)
+            started = (pool.submit(vectorizer._to_objects, finished) for finished in joined)
+            for objects in results_in_order(started, ahead=threads):
+                self._emit(objects)
         self._emit(vectorizer.finish())
         if self._preview:
             self._preview.save()
@@ -159,6 +164,12 @@ class Results(ExitStack):
             if self._excused == scenes:
                 reason = self.summary.failed[0][1] if self.summary.failed else error
                 raise SceneError(f"none of the {scenes} scenes can be used: {reason}") from error
+
+    def _keep(self, traced: Traced) -> vector.Pieces:
+        """Save a block's probabilities if they are wanted, and pass its pieces on."""
+        if self._saliency and traced.block:
+            self._saliency.write(traced.block)
+        return traced.pieces
 
     def _emit(self, objects: Objects) -> None:
         self.summary.count += len(objects)

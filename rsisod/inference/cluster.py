@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from threading import Lock
 from typing import Any
@@ -17,7 +18,15 @@ from rasterio.windows import Window
 
 from rsisod._version import __version__
 from rsisod.errors import InputError, RsisodError
-from rsisod.inference.local import Job, Runner, Traced, TracedBlocks, results_in_order, run_blocks
+from rsisod.inference.local import (
+    Job,
+    Record,
+    Runner,
+    Traced,
+    TracedBlocks,
+    results_in_order,
+    run_blocks,
+)
 from rsisod.inference.runtimes import Runtime, open_runtime
 from rsisod.models.locate import ModelFiles
 
@@ -59,7 +68,9 @@ def open_cluster(
 ) -> Iterator[tuple[Runner, str]]:
     """Connect to a scheduler and give it the model; yield a runner and the cluster's size."""
     try:
-        client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+        client: Any = distributed.Client(  # type: ignore[no-untyped-call]
+            address, timeout=CONNECT_SECONDS, set_as_default=False
+        )
     except (OSError, ValueError, TypeError) as error:
         raise InputError(
             "no Dask scheduler answers at the --scheduler address: start one with "
@@ -84,7 +95,9 @@ def _ship(client: Any, files: ModelFiles, device: str, window: int) -> Any:
         return client.submit(shipment, key=f"rsisod-model-{uuid4().hex}")
 
 
-def _run_on_workers(client: Any, model: Any, job: Job, boxes: Sequence[Window]) -> TracedBlocks:
+def _run_on_workers(
+    client: Any, model: Any, job: Job, boxes: Sequence[Window], record: Record
+) -> TracedBlocks:
     threads = max(sum(client.nthreads().values()), 1)
     most = BLOCKS_A_TASK_WITH_PROBABILITY if job.keep_probability else BLOCKS_A_TASK
     size = min(max(len(boxes) // (2 * threads), 1), most)
@@ -96,8 +109,9 @@ def _run_on_workers(client: Any, model: Any, job: Job, boxes: Sequence[Window]) 
         for first in range(0, len(boxes), size)
     )
     try:
-        for results in results_in_order(started, ahead=max(4 * threads, 64)):
-            yield from results
+        for traced in chain.from_iterable(results_in_order(started, ahead=max(4 * threads, 64))):
+            record(traced)
+            yield traced
     except (distributed.KilledWorker, distributed.CancelledError) as error:
         raise RsisodError(
             "the cluster gave up, as its scheduler stopped or one task killed several workers: "
@@ -111,6 +125,9 @@ def _run_task(
     if version != __version__:
         raise RsisodError(f"a worker has rsisod {__version__}, not {version}: install the same")
     job: Job = pickle.loads(pickled)
-    with job.scene:
-        # One block at a time: the worker's other threads overlap it with tasks of their own.
-        return list(run_blocks(model.unpack(), 1, job, boxes))
+    try:
+        with job.scene:
+            # One block at a time: the worker's other threads overlap it with tasks of their own.
+            return list(run_blocks(model.unpack(), 1, job, boxes, record=lambda _: None))
+    except RsisodError as error:
+        raise type(error)(f"on a Dask worker, {error}") from None

@@ -98,18 +98,18 @@ class Engine:
         recorded = {box for box in boxes if box in journal}
         total, done = _area(boxes), _area([*recorded])
         progress(done / max(total, 1))
-        with closing(self._run(job, [box for box in boxes if box not in recorded])) as fresh:
+        missing = [box for box in boxes if box not in recorded]
+        with closing(self._run(job, missing, journal.save)) as fresh:
             for box in boxes:
                 if box not in recorded:
                     traced = next(fresh)
-                    journal.save(box, traced)
                     done += _area([box])
                     progress(done / total)
                     yield traced
                 elif loaded := journal.load(box):
                     yield loaded
                 else:
-                    yield from self._run(job, [box])
+                    yield from self._run(job, [box], journal.save)
 
     def _boxes(self, job: Job) -> list[Window]:
         boxes = grid.split_region(job.scene.region, grid.BLOCK_WIDTH, self._block_height)

@@ -69,7 +69,7 @@ def torch_obstacle(device: str) -> str | None:
 
     if torch.cuda.is_available() if device == "cuda" else torch.backends.mps.is_available():
         return None
-    if device == "cuda" and not torch.backends.cuda.is_built():
+    if device == "cuda" and not (torch.version.cuda or torch.version.hip):
         return f"torch {torch.__version__} has no CUDA support: install its CUDA build"
     return f"torch {torch.__version__} finds no {device.upper()} device: check the GPU's driver"
 

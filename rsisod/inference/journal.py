@@ -26,12 +26,12 @@ class Journal:
     def __contains__(self, box: Window) -> bool:
         return self._path(box).exists()
 
-    def save(self, box: Window, traced: Traced) -> None:
+    def save(self, traced: Traced) -> None:
         """Record a block, whole or not at all."""
         arrays = {"pieces": np.frombuffer(traced.pieces.to_bytes(), np.uint8)}
         if traced.block:
             arrays["probability"] = np.where(traced.block.valid, traced.block.probability, np.nan)
-        with replacing(self._path(box)) as staging:
+        with replacing(self._path(traced.pieces.window)) as staging:
             self._folder.mkdir(parents=True, exist_ok=True)
             with staging.open("wb") as file:
                 np.savez(file, **arrays)  # type: ignore[arg-type]

@@ -35,17 +35,22 @@ class Traced(NamedTuple):
 
 
 TracedBlocks: TypeAlias = Generator[Traced, None, None]
-Runner: TypeAlias = Callable[[Job, Sequence[Window]], TracedBlocks]
-"""Yields the results of a job's blocks, in the order given."""
+Record: TypeAlias = Callable[[Traced], None]
+Runner: TypeAlias = Callable[[Job, Sequence[Window], Record], TracedBlocks]
+"""Yields a job's blocks in the order given, having passed each to `Record` on some thread."""
 
 
-def run_blocks(runtime: Runtime, threads: int, job: Job, boxes: Sequence[Window]) -> TracedBlocks:
+def run_blocks(
+    runtime: Runtime, threads: int, job: Job, boxes: Sequence[Window], record: Record
+) -> TracedBlocks:
     """Yield each block's result in order, with `threads` blocks under way at a time."""
     predictor = Predictor(job.scene, runtime, job.settings)
 
     def work(plan: Plan) -> Traced:
         block = predictor.predict(plan)
-        return Traced(trace(block, job.threshold), block if job.keep_probability else None)
+        traced = Traced(trace(block, job.threshold), block if job.keep_probability else None)
+        record(traced)
+        return traced
 
     pool = ThreadPoolExecutor(threads, thread_name_prefix="rsisod-block")
     try:

@@ -105,7 +105,8 @@ def failing_together(promised: Iterable[Future[Any]]) -> Iterator[None]:
 
 
 def _chunks(rows: range, cols: range) -> Iterable[Cell]:
-    return product(*(range(span[0] // CHUNK, span[-1] // CHUNK + 1) for span in (rows, cols)))
+    down, across = (range(span[0] // CHUNK, span[-1] // CHUNK + 1) for span in (rows, cols))
+    return product(down, across)
 
 
 def _span(first: int, last: int, limit: int) -> range:

@@ -49,6 +49,10 @@ def test_workers_give_the_local_result_even_if_one_is_lost(tmp_path, monkeypatch
     assert_same_objects(rsisod.detect("scene.tif", **options, saliency="saliency.tif"), local)
     assert_same_objects(rsisod.vectorize("saliency.tif"), local)
 
+    write_scene("moved.tif", blobs(40, 40))
+    with pytest.raises(InputError, match=r"on a Dask worker, .*moved.tif does not exist"):
+        rsisod.detect("moved.tif", **options, reporter=At(0, (tmp_path / "moved.tif").unlink))
+
     def kill_a_worker_with_work():
         work = {**client.has_what(), **{k: v for k, v in client.processing().items() if v}}
         busiest = max(work, key=lambda address: sum("run_task" in key for key in work[address]))

@@ -29,7 +29,7 @@ main()
 
 @pytest.fixture
 def scene(tmp_path):
-    return write_scene(tmp_path / "scene.tif", blobs(10 * 512, 40))
+    return write_scene(tmp_path / "scene.tif", blobs(20 * 512, 32))
 
 
 def interrupt():
@@ -67,7 +67,7 @@ def test_a_killed_run_goes_on_and_cleans_up(tmp_path, scene, context, name, stat
     calm = {"out": tmp_path / "calm.gpkg", "saliency": tmp_path / "calm.tif"}
     all_windows, _ = count_windows(scene, model=context, **calm)
     windows, _ = count_windows(scene, model=context, **outputs)
-    assert windows / all_windows == pytest.approx(0.3, abs=0.02)
+    assert windows / all_windows < 0.32  # less if blocks under way were finished too
     assert_same_objects(*(geopandas.read_file(o["out"], layer="objects") for o in (outputs, calm)))
     with rasterio.open(outputs["saliency"]) as resumed, rasterio.open(calm["saliency"]) as whole:
         assert np.array_equal(resumed.read(), whole.read())
@@ -81,7 +81,7 @@ def test_a_change_starts_afresh(tmp_path, scene, change):
     stop_at_70_percent(scene, model=model, out=out)
     options = {"threshold": {"threshold": 0.6}, "overlap": {"overlap": 4}}.get(change, {})
     if change == "scene":
-        write_scene(scene, blobs(10 * 512, 40, seed=1))
+        write_scene(scene, blobs(20 * 512, 32, seed=1))
     elif change == "model":
         red_model(model, info=ModelInfo(window=64, overlap=16, min_area=3))
     elif change == "bands":

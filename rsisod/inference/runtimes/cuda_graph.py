@@ -4,6 +4,7 @@ A light network is hundreds of short kernels. Launched one by one from Python, e
 for the interpreter lock behind the threads that read and trace, and the GPU idles.
 """
 
+import gc
 import warnings
 from collections.abc import Callable
 
@@ -21,6 +22,7 @@ def record(forward: Callable[[Tensor], Tensor], batch: Tensor) -> Callable[[Tens
         forward(batch)  # chooses kernels and allocates their workspaces
         if not _waits_for_device(forward, batch):
             stream.synchronize()
+            gc.collect()  # freeing an older recording in the middle of this one would spoil it
             torch.cuda.empty_cache()
             graph.capture_begin(capture_error_mode="thread_local")
             try:
