@@ -69,6 +69,8 @@ def read_aoi(path: str | os.PathLike[str], georef: Georeference) -> Aoi:
     name = display_name(os.fspath(path))
     frame = read_layer(path)
     polygons = polygon_parts(frame.geometry.to_numpy())
+    if not len(polygons) and frame.geometry.isna().any():
+        raise InputError(f"the AOI {name} has only missing or malformed polygons: export it again")
     if not len(polygons):
         raise InputError(f"the AOI {name} has no polygons: draw areas, or buffer points and lines")
     crs = frame.crs

@@ -12,6 +12,7 @@ from urllib.parse import unquote
 import numpy as np
 import rasterio
 from rasterio._err import CPLE_BaseError
+from rasterio.enums import MaskFlags
 from rasterio.env import get_gdal_config, set_gdal_config
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.io import DatasetReader
@@ -120,12 +121,18 @@ def _check_header(dataset: DatasetReader, name: str) -> None:
             raise SceneError(f"{name} is truncated: fetch it again")
 
 
+def has_mask_band(dataset: DatasetReader, index: int) -> bool:
+    """Tell whether a band has a stored mask, and not one that GDAL derives from alpha or a tag."""
+    return dataset.mask_flag_enums[index - 1] in ([MaskFlags.per_dataset], [])
+
+
 def check_complete(dataset: DatasetReader, path: str) -> None:
     """Read the last pixel, so that a truncated file fails now and not at the end of a long run."""
     corner = Window(dataset.width - 1, dataset.height - 1, 1, 1)
     with reading(path):
         dataset.read(dataset.count, window=corner)
-        dataset.read_masks(1, window=corner)
+        if has_mask_band(dataset, 1):
+            dataset.read_masks(1, window=corner)
 
 
 def local_files(dataset: DatasetReader) -> tuple[Path, ...]:

@@ -12,6 +12,7 @@ import shapely
 from affine import Affine
 from numpy.typing import NDArray
 from rasterio.crs import CRS
+from rasterio.enums import ColorInterp
 from rasterio.io import DatasetReader
 from rasterio.windows import Window
 
@@ -33,13 +34,20 @@ class Header:
     transform: Affine
     crs: CRS | None
     layout: tuple[Any, ...]
+    alpha: bool
 
     @classmethod
     def from_dataset(cls, dataset: DatasetReader, path: str) -> "Header":
         """Take the header of an open file."""
-        bands = dataset.dtypes, dataset.colorinterp, dataset.descriptions
-        layout = bands, dataset.scales, dataset.offsets
-        return cls(path, dataset.width, dataset.height, dataset.transform, dataset.crs, layout)
+        # Deliveries often give an alpha band only to the tiles along their edge.
+        alpha = dataset.count > 1 and dataset.colorinterp[-1] == ColorInterp.alpha
+        facts = dataset.dtypes, dataset.colorinterp, dataset.descriptions
+        layout = tuple(
+            fact[: dataset.count - alpha] for fact in (*facts, dataset.scales, dataset.offsets)
+        )
+        return cls(
+            path, dataset.width, dataset.height, dataset.transform, dataset.crs, layout, alpha
+        )
 
     def fits(self, other: "Header") -> bool:
         """Tell whether both have the same CRS, pixel size, orientation and bands."""
@@ -52,19 +60,23 @@ class Header:
 
 def place_tiles(headers: list[Header]) -> tuple[Tile, ...]:
     """Give each file its place, to the nearest pixel, in the box around them all."""
+    alpha = any(header.alpha for header in headers)
     inverse = ~headers[0].transform
     corners = np.rint([inverse @ (h.transform.c, h.transform.f) for h in headers]).astype(int)
     places = (corners - corners.min(axis=0)).tolist()
     return tuple(
-        Tile(header.path, col, row, header.width, header.height)
+        Tile(header.path, col, row, header.width, header.height, not header.alpha and alpha)
         for header, (col, row) in zip(headers, places, strict=True)
     )
 
 
 def group_tiles(headers: list[Header]) -> list[list[Header]]:
-    """Sort files into mosaics. A file that touches no other is a group of one."""
+    """Sort files into mosaics. A file that touches no other is a group of one.
+
+    A group's first file speaks for its bands, so those with an alpha band come first.
+    """
     families: list[list[Header]] = []
-    for header in headers:
+    for header in sorted(headers, key=lambda header: not header.alpha):
         family = next((family for family in families if family[0].fits(header)), None)
         if family is None:
             families.append([header])

@@ -11,10 +11,10 @@ from rasterio.windows import Window
 from rsisod.errors import SceneError
 from rsisod.scene.bands import choose_bands
 from rsisod.scene.collar import Collar, find_collar
-from rsisod.scene.files import open_dataset
+from rsisod.scene.files import has_mask_band, open_dataset
 from rsisod.scene.options import ReadOptions
 from rsisod.scene.patch import Patch
-from rsisod.scene.raster import Pixels, Raster, Tile, has_mask_band
+from rsisod.scene.raster import Pixels, Raster, Tile
 from rsisod.scene.sampling import alpha_threshold, sample
 from rsisod.scene.stretch import Stretch, fit_stretch
 

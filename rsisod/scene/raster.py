@@ -7,22 +7,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from rasterio.enums import MaskFlags
 from rasterio.io import DatasetReader
 from rasterio.windows import Window
 
+from rsisod.errors import SceneError
 from rsisod.scene.bands import Bands
-from rsisod.scene.files import Handles
+from rsisod.scene.files import Handles, display_name, has_mask_band
 
 
 class Tile(NamedTuple):
-    """A file and its place in the scene, in pixels."""
+    """A file and its place in the scene, in pixels. Some tiles may lack the others' alpha band."""
 
     path: str
     col: int
     row: int
     width: int
     height: int
+    lacks_alpha: bool = False
 
 
 class Pixels(NamedTuple):
@@ -69,8 +70,6 @@ class Raster:
             SceneError: A file is damaged or can no longer be reached.
         """
         shape = math.ceil(window.height / step), math.ceil(window.width / step)
-        if len(self.tiles) == 1:
-            return self._read_file(self.tiles[0].path, window, shape)
         count = 3 if self.bands.palette else len(self.bands.indexes)
         values, valid = np.zeros((count, *shape), self.dtype), np.zeros(shape, bool)
         origin, size = np.tile(window.flatten()[:2], 2), np.tile(window.flatten()[2:], 2)
@@ -81,7 +80,9 @@ class Raster:
             x0, y0, x1, y1 = (parts[index] + origin).tolist()
             left, top, right, bottom = places[index].tolist()
             part = Window(x0 - tile.col, y0 - tile.row, x1 - x0, y1 - y0)
-            new = self._read_file(tile.path, part, (bottom - top, right - left))
+            new = self._read_file(tile, part, (bottom - top, right - left))
+            if new.valid.shape == shape and len(self.tiles) == 1:
+                return new
             _paste(new, Pixels(values[:, top:bottom, left:right], valid[top:bottom, left:right]))
         return Pixels(values, valid)
 
@@ -89,15 +90,19 @@ class Raster:
         """Close the files. A later read opens them again."""
         self.handles.close()
 
-    def _read_file(self, path: str, window: Window, shape: tuple[int, int]) -> Pixels:
+    def _read_file(self, tile: Tile, window: Window, shape: tuple[int, int]) -> Pixels:
         indexes = self.bands.indexes
-        with self.handles.borrow(path, self.overview) as dataset:
+        with self.handles.borrow(tile.path, self.overview) as dataset:
+            if max(indexes) > dataset.count:
+                raise SceneError(
+                    f"{display_name(tile.path)} has no band {max(indexes)}: see --bands"
+                )
             values = dataset.read(indexes, window=window, out_shape=(len(indexes), *shape))
             nodata = dataset.nodatavals[indexes[0] - 1] if self.nodata is None else self.nodata
             valid = _has_data(values, nodata)
             if has_mask_band(dataset, indexes[0]):
                 valid &= dataset.read_masks(indexes[0], window=window, out_shape=shape) > 0
-            if self.opaque is not None:
+            if self.opaque is not None and not tile.lacks_alpha:
                 valid &= (
                     dataset.read(self.bands.alpha, window=window, out_shape=shape) >= self.opaque
                 )
@@ -105,11 +110,6 @@ class Raster:
                 colours = _colour_table(dataset, indexes[0]).take(values[0], axis=1, mode="clip")
                 values, valid = colours[:3], valid & (colours[3] > 0)
         return Pixels(values, valid)
-
-
-def has_mask_band(dataset: DatasetReader, index: int) -> bool:
-    """Tell whether a band has a stored mask, and not one that GDAL derives from alpha or a tag."""
-    return dataset.mask_flag_enums[index - 1] in ([MaskFlags.per_dataset], [])
 
 
 def _has_data(values: NDArray[Any], nodata: float | None) -> NDArray[np.bool_]:

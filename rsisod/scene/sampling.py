@@ -1,7 +1,6 @@
 """Bounded looks at a scene, from which the rules for all of it are decided."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -68,8 +67,9 @@ def alpha_threshold(raster: Raster, region: Window, dtype: str) -> float | None:
     Where true alpha is not 0, it is nearly all at the top of a bit depth. A picture never is.
     """
     assert raster.bands.alpha is not None
-    band = replace(
-        raster, bands=Bands((raster.bands.alpha,), "alpha"), dtype=dtype, nodata=math.nan
+    tiles = tuple(tile for tile in raster.tiles if not tile.lacks_alpha)
+    band = Raster(
+        tiles, Bands((raster.bands.alpha,), "alpha"), dtype, math.nan, handles=raster.handles
     )
     values, valid = sample(band, region)
     shown = values[0][valid & (values[0] > 0)]

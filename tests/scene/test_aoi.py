@@ -145,7 +145,10 @@ def test_an_aoi_without_a_crs_is_taken_to_share_the_scenes(tmp_path, scene):
 
 def test_unusable_aois(tmp_path, scene):
     (tmp_path / "cut.geojson").write_text('{"type": "FeatureCollection", "features": [{"ty')
+    bad = {"type": "Feature", "geometry": {"type": "Polygon", "coordinates": [[["1", "2"]]]}}
+    (tmp_path / "bad.geojson").write_text(json.dumps(bad))
     for aoi, message in [
+        (tmp_path / "bad.geojson", "malformed"),
         (tmp_path / "none.gpkg", "does not exist"),
         (tmp_path / "cut.geojson", "cannot be read"),
         (scene, "cannot be read"),

@@ -46,6 +46,18 @@ def test_a_tiles_collar_does_not_hide_its_neighbour(tmp_path):
     assert np.array_equal(read(tmp_path).rgb, photo())
 
 
+def test_only_the_edge_tile_has_an_alpha_band(tmp_path):
+    expected = np.broadcast_to(np.arange(160) < 130, (120, 160))
+    write(tmp_path / "a.tif", photo()[:, :, :80])
+    edge = np.concatenate([photo(), expected[None] * np.uint8(255)])[:, :, 80:]
+    write(tmp_path / "b.tif", edge, transform=ORIGIN @ Affine.translation(80, 0))
+    rgb, valid = read(tmp_path)
+    assert np.array_equal(valid, expected)
+    assert np.array_equal(rgb, photo() * expected)
+    with pytest.raises(SceneError, match=r"a\.tif has no band 4"):
+        read(tmp_path, bands=(4, 1, 2))
+
+
 def test_more_tiles_than_open_files(tmp_path):
     cut(photo(), tmp_path, range(0, 120, 20), range(0, 160, 40))
     assert np.array_equal(read(tmp_path).rgb, photo())
