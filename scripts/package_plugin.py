@@ -17,7 +17,8 @@ MAX_BYTES = 25_000_000  # The limit of QGIS's plugin repository.
 def build_wheel(folder: Path) -> Path:
     """Build rsisod's wheel in an empty folder."""
     pip = [sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps"]
-    if subprocess.run([*pip, "--wheel-dir", str(folder), str(ROOT)]).returncode:  # nosec B603
+    command = [*pip, "--wheel-dir", str(folder), str(ROOT)]
+    if subprocess.run(command).returncode:  # nosec B603
         sys.exit("error: pip could not build the wheel: see its messages above")
     return next(folder.glob("*.whl"))
 

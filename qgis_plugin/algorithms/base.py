@@ -142,7 +142,7 @@ class SceneAlgorithm(EngineAlgorithm):
 
     def add_as_drawn(self) -> None:
         """Add the choice to treat a file like a basemap."""
-        label = "Use the layer as QGIS draws it, as for a basemap"
+        label = "Use the layer as QGIS draws it"
         self.add(*advanced(QgsProcessingParameterBoolean("AS_DRAWN", label, False)))
 
     def take_layer(

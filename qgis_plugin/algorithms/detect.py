@@ -53,7 +53,7 @@ class Detect(SceneAlgorithm):
             *parameters.scene_options(),
             *parameters.outline_options(),
             *parameters.advanced(
-                parameters.text("SCALES", "Downsampling factors, such as 1,2,4"),
+                parameters.text("SCALES", "Scales (such as 1,2,4)"),
                 parameters.pixels("WINDOW", "Window"),
                 parameters.pixels("OVERLAP", "Overlap of windows"),
                 parameters.text("SCHEDULER", "Address of a Dask scheduler"),

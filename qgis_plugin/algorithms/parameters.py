@@ -81,8 +81,8 @@ def scene_options() -> list[Parameter]:
     """Return the settings for how imagery is read, and where the model runs."""
     devices = ["auto", "cpu", "cuda", "mps"]
     return advanced(
-        text("BANDS", "Bands as red,green,blue, such as 3,2,1"),
-        text("VALUE_RANGE", "Values of black and white, such as 0,3000"),
+        text("BANDS", "Bands (red,green,blue)"),
+        text("VALUE_RANGE", "Value range (black,white)"),
         text("NODATA", "Nodata value"),
         QgsProcessingParameterEnum(
             "DEVICE", "Device", devices, defaultValue="auto", usesStaticStrings=True

@@ -42,20 +42,19 @@ class SetUp(Algorithm):
 
         It needs uv, or Python 3.11 or newer. uv downloads a Python if it finds none.
 
+        If you have installed rsisod yourself, name its program, and nothing is downloaded.
+
         If set-up fails or you cancel it, the engine that you had keeps working."""
 
     def flags(self) -> QgsProcessingAlgorithm.Flags:
-        flag = QgsProcessingAlgorithm.Flag
-        return (super().flags() | flag.FlagHideFromModeler) & ~flag.FlagSupportsBatch
+        return super().flags() | QgsProcessingAlgorithm.Flag.FlagHideFromModeler
 
     def initAlgorithm(self, configuration: Values | None = None) -> None:
         self.add(
             QgsProcessingParameterBoolean(
-                "TRAINING", "GPU and training support (downloads about 3 GB more)", False
+                "TRAINING", "GPU and training support (3 GB more)", False
             ),
-            QgsProcessingParameterFile(
-                "EXECUTABLE", "Download nothing, and use this rsisod program", optional=True
-            ),
+            QgsProcessingParameterFile("EXECUTABLE", "Or use this rsisod program", optional=True),
         )
         self.addOutput(QgsProcessingOutputString("DEVICES", "Devices that the engine can use"))
 

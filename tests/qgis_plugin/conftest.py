@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 import sys
 from contextlib import closing
@@ -40,6 +41,12 @@ def qgis(desktop):
     """QGIS with the plugin, an empty project, and the tests' own rsisod as its engine."""
     desktop.reset(RSISOD_EXECUTABLE=ENGINE)
     return desktop
+
+
+@pytest.fixture
+def tiles(sample_tiles, tmp_path):
+    """A copy of the sample tiles, since QGIS writes statistics beside a raster."""
+    return shutil.copytree(sample_tiles, tmp_path / "tiles")
 
 
 @pytest.fixture

@@ -164,6 +164,17 @@ def run_chain(scene, threshold):
     return run(model, {model.destinationParameterDefinitions()[0].name(): "TEMPORARY_OUTPUT"})
 
 
+def run_batch(rows):
+    """Run Detect as a batch process, and wait for its last row."""
+    from processing.gui.BatchAlgorithmDialog import BatchAlgorithmDialog
+
+    detect = registry.createAlgorithmById("rsisod:detect")
+    dialog = BatchAlgorithmDialog(detect, utils.iface.mainWindow())
+    dialog.execute(rows)
+    _wait(dialog.runButton().isEnabled)
+    dialog.close()
+
+
 def press_button(then_run=False):
     """Press the toolbar button, and perhaps Run in the dialog that opens; then close it."""
     before, seen = set(project.mapLayers()), {}

@@ -161,3 +161,10 @@ def test_a_model_chains_detect_and_vectorize(qgis, job):
     objects = outcome["loaded"]["vector"]
     assert outlines(read_objects(objects["source"]).geometry) == outlines([BRIGHT])
     assert objects["by"] == "score"
+
+
+def test_each_row_of_a_batch_has_its_own_settings(qgis, job, folder):
+    low, high = folder / "low.gpkg", folder / "high.gpkg"
+    qgis.run_batch([{**job, "THRESHOLD": 0.8, "OUTPUT": high}, {**job, "OUTPUT": low}])
+    assert outlines(read_objects(high).geometry) == outlines([BRIGHT])
+    assert outlines(read_objects(low).geometry) == outlines([BRIGHT, DIM])

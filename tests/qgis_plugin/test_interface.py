@@ -1,4 +1,4 @@
-from tests.qgis_plugin.scenes import AWKWARD, command_line, outlines, read_objects
+from tests.qgis_plugin.scenes import AWKWARD, BRIGHT, CRS, command_line, outlines, read_objects
 
 
 def test_load_adds_the_algorithms_button_and_menu_and_unload_removes_them(qgis):
@@ -15,16 +15,18 @@ def test_load_adds_the_algorithms_button_and_menu_and_unload_removes_them(qgis):
     assert qgis.interface() == loaded
 
 
-def test_button_then_run_loads_the_command_lines_polygons(qgis, sample_tiles, tmp_path):
-    first, active, last = sorted(sample_tiles.glob("*.tif"))[:3]
+def test_button_then_run_loads_the_command_lines_polygons(qgis, tiles, tmp_path):
+    first, active, last = sorted(tiles.glob("*.tif"))[:3]
     qgis.add_raster(first, "a")
     qgis.add_raster(last, "z")
+    qgis.add_memory_layer([BRIGHT.wkt], CRS)
     layer = qgis.add_raster(active, AWKWARD)
 
     dialog = qgis.press_button(then_run=True)
 
     assert dialog["algorithm"] == "rsisod:detect"
     assert dialog["parameters"]["INPUT"] == layer
+    assert dialog["parameters"]["AOI"] is None
     command_line("detect", active, "--out", tmp_path / "expected.gpkg")
     expected = read_objects(tmp_path / "expected.gpkg").geometry
     objects = dialog["loaded"]["vector"]

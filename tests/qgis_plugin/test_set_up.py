@@ -100,5 +100,18 @@ def test_a_new_engine_gives_the_command_lines_polygons_and_survives_later_set_up
 
     labels = qgis.add_memory_layer([BRIGHT.wkt], "EPSG:32633")
     training = {"INPUT": scene, "LABELS": labels, "OUTPUT": "TEMPORARY_OUTPUT"}
-    [error] = qgis.run("rsisod:train", training)["errors"]
-    assert error.endswith('tick "GPU and training support".')
+    refused = qgis.run("rsisod:train", training)
+    assert refused["errors"][0].endswith('tick "GPU and training support".')
+    assert "set it up again" not in refused["log"]
+
+
+def test_an_engine_from_another_version_of_the_plugin_is_pointed_out(qgis, engines, job):
+    python = engines / "engine-0.0.1-old/bin/python"
+    python.parent.mkdir(parents=True)
+    python.write_text(f'#!/bin/sh\nexec "{sys.executable}" "$@"\n')
+    python.chmod(0o700)
+    (engines / "current.txt").write_text("engine-0.0.1-old")
+    qgis.reset()
+    outcome = qgis.run("rsisod:detect", job)
+    assert found(outcome) == outlines([BRIGHT, DIM])
+    assert "from another version of the plugin: set it up again" in outcome["log"]

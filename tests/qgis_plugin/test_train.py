@@ -6,8 +6,8 @@ from rsisod.models.info import ModelInfo
 from tests.qgis_plugin.scenes import AWKWARD, BRIGHT, CRS
 
 
-def test_labels_in_memory_give_a_model_file_that_detect_takes(qgis, sample_tiles, folder):
-    scene = sample_tiles / "labelled/atlanta_houses.tif"
+def test_labels_in_memory_give_a_model_file_that_detect_takes(qgis, tiles, folder):
+    scene = tiles / "labelled/atlanta_houses.tif"
     houses = geopandas.read_file(scene.with_suffix(".geojson")).to_crs(3857)
     labels = qgis.add_memory_layer(list(houses.geometry.to_wkt()), "EPSG:3857")
     model = folder / f"{AWKWARD}.onnx"
