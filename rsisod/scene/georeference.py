@@ -198,4 +198,5 @@ def _scale_rpcs(rpcs: RPC, x: float, y: float) -> RPC:
         "samp_scale": rpcs.samp_scale / x,
         "line_scale": rpcs.line_scale / y,
     }
-    return RPC(**rpcs.to_dict() | scaled)
+    # GDAL keeps 15 digits, and a saved raster must map exactly as the scene did.
+    return RPC(**rpcs.to_dict() | {key: round(value, 8) for key, value in scaled.items()})
