@@ -109,6 +109,15 @@ class Georeference:
             rpcs=self.rpcs and _scale_rpcs(self.rpcs, x, y),
         )
 
+    @property
+    def mirrored(self) -> bool:
+        """Whether the grid shows the ground as in a mirror, as a south-up file does."""
+        return bool(self.crs and self.transform and self.transform.determinant > 0)
+
+    def flipped(self) -> "Georeference":
+        """Give the georeference of an affine grid with its rows in reverse order."""
+        return replace(self, transform=self.transform @ Affine(1, 0, 0, 0, -1, self.height))
+
     @cached_property
     def pixel_size(self) -> tuple[float, float] | None:
         """The ground metres along a pixel's row and column, at the centre; None without a CRS.

@@ -15,7 +15,7 @@ from rsisod.scene.georeference import Georeference
 from rsisod.scene.options import ReadOptions
 from rsisod.scene.picture import Picture, survey
 from rsisod.scene.raster import Tile
-from rsisod.scene.resampling import rescale
+from rsisod.scene.resampling import stored_window
 from rsisod.scene.scene import Scene
 from rsisod.scene.sources import Source, find_sources
 
@@ -50,12 +50,11 @@ def open_scene(source: Source | str | os.PathLike[str], options: ReadOptions = _
 def _open(source: Source, dataset: DatasetReader, options: ReadOptions) -> Scene:
     tiles = source.tiles or (Tile(source.path, 0, 0, dataset.width, dataset.height),)
     native = _around(tiles, Georeference.from_dataset(dataset, options.crs))
-    georef = _working_grid(native, options.resolution)
+    georef = _working_grid(native.flipped() if native.mirrored else native, options.resolution)
     region = Window(0, 0, native.width, native.height)
     aoi = read_aoi(options.aoi, georef) if options.aoi is not None else None
     if aoi:
-        box = rescale(aoi.box, native.width / georef.width, native.height / georef.height)
-        region = box.intersection(region)
+        region = stored_window(aoi.box, (georef.width, georef.height), region, native.mirrored)
     else:
         check_complete(dataset, source.path)
     picture = survey(dataset, tiles, options, region)

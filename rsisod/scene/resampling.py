@@ -64,11 +64,25 @@ def reduced(source: Grid, scale: int) -> Grid:
     return Grid(*size, lambda window: _in_pieces(read, window, scale**2))
 
 
-def rescale(window: Window, x: float, y: float) -> Window:
-    """Give the window that covers the same ground on a grid with x and y times as many pixels."""
+def flipped(source: Grid) -> Grid:
+    """Give a grid with its rows in reverse order."""
+
+    def read(window: Window) -> Patch:
+        left, top, width, height = window.flatten()
+        rgb, valid = source.read(Window(left, source.height - top - height, width, height))
+        return Patch(rgb[:, ::-1].copy(), valid[::-1].copy())
+
+    return source._replace(read=read)
+
+
+def stored_window(window: Window, size: tuple[int, int], extent: Window, flip: bool) -> Window:
+    """Find a window of a working grid of this size on the grid of its files."""
     (top, bottom), (left, right) = window.toranges()
-    left, top = math.floor(left * x), math.floor(top * y)
-    return Window(left, top, math.ceil(right * x) - left, math.ceil(bottom * y) - top)
+    if flip:
+        top, bottom = size[1] - bottom, size[1] - top
+    cols = left * extent.width // size[0], math.ceil(right * extent.width / size[0])
+    rows = top * extent.height // size[1], math.ceil(bottom * extent.height / size[1])
+    return Window.from_slices(rows, cols)
 
 
 def _in_pieces(read: Callable[[Window], Patch], window: Window, cost: float) -> Patch:

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from rasterio.windows import Window
 
 from rsisod.scene.aoi import Aoi
-from rsisod.scene.georeference import Georeference
+from rsisod.scene.georeference import Georeference, Points
 from rsisod.scene.patch import Patch
 from rsisod.scene.picture import Picture
-from rsisod.scene.resampling import Grid, reduced, rescale, resized
+from rsisod.scene.resampling import Grid, flipped, reduced, resized, stored_window
 from rsisod.scene.sampling import sample
 from rsisod.scene.sources import Source
 
@@ -66,6 +66,11 @@ class Scene:
         """The part to process: the box around the AOI, or else the whole grid."""
         return self._aoi.box if self._aoi else Window(0, 0, self.width, self.height)
 
+    def from_native(self, xy: Points) -> Points:
+        """Turn N×2 pixel coordinates on the files' own grid into those on the working grid."""
+        points = np.multiply(xy, (self.width / self.native.width, self.height / self.native.height))
+        return np.asarray(points * (1, -1) + (0, self.height) if self.native.mirrored else points)
+
     def touches(self, window: Window) -> bool:
         """Tell, without reading pixels, whether any of a window may lie in the AOI."""
         return self._aoi is None or self._aoi.touches(window)
@@ -85,7 +90,8 @@ class Scene:
         """
         extent = self._picture.raster.extent
         stored = Grid(extent.width, extent.height, self._picture.read)
-        grid = reduced(resized(stored, self.width, self.height), scale)
+        upright = flipped(stored) if self.native.mirrored else stored
+        grid = reduced(resized(upright, self.width, self.height), scale)
         left, top, width, height = map(int, window.flatten())
         if not (0 <= left < left + width <= grid.width and 0 <= top < top + height <= grid.height):
             raise ValueError(f"{window} is not within {grid.width} × {grid.height} pixels")
@@ -120,7 +126,7 @@ class Scene:
         size = f"{self.native.width} × {self.native.height} px"
         if facts["tiles"] > 1:
             size += f" in a mosaic of {facts['tiles']} tiles"
-        if self.georef is not self.native:
+        if (self.width, self.height) != (self.native.width, self.native.height):
             size += f", resampled to {self.width} × {self.height}"
         bands = f"bands {','.join(map(str, facts['bands']))} ({facts['bands_chosen']})"
         values = "{dtype} values {value_range[0]:.5g} to {value_range[1]:.5g}".format(**facts)
@@ -148,7 +154,7 @@ class Scene:
         )
         digest = hashlib.sha256(repr(facts).encode())
         if not stats:  # A URL has no modification time to go by.
-            extent = raster.extent
-            region = rescale(self.region, extent.width / self.width, extent.height / self.height)
-            digest.update(sample(raster, region.intersection(extent)).values.tobytes())
+            size = self.width, self.height
+            region = stored_window(self.region, size, raster.extent, self.native.mirrored)
+            digest.update(sample(raster, region).values.tobytes())
         return digest.hexdigest()

@@ -48,7 +48,6 @@ DEGREES = {
     [
         (UTM, ORIGIN, 1 / 0.9996),
         (UTM, ORIGIN @ Affine.rotation(30) @ Affine.scale(2), 2 / 0.9996),
-        (UTM, ORIGIN @ Affine.scale(1, -1), 1 / 0.9996),
         ("EPSG:2263", Affine(1, 0, 1e6, 0, -1, 2e5), 0.3048),
         ("EPSG:3857", Affine(1, 0, 0, 0, -1, 8_399_738), 0.5008),
         ("EPSG:32760", Affine(1, 0, 819_700, 0, -1, 8_140_200), 0.9991),
@@ -59,6 +58,20 @@ def test_square_pixels_keep_the_files_grid(tmp_path, crs, transform, metres):
         assert np.array_equal(scene.read(scene.region).rgb, photo())
         assert scene.georef.transform.almost_equals(transform)
         assert scene.georef.resolution == pytest.approx(metres, rel=5e-4)
+
+
+@pytest.mark.parametrize("zoom", [1, 2])
+def test_a_south_up_file_reads_as_the_north_up_one(tmp_path, zoom):
+    transform = ORIGIN @ Affine(1, 0, 0, 0, -1, 120)
+    path = write(
+        tmp_path / "south.tif", (photo() * diamond(120, 160))[:, ::-1], transform=transform
+    )
+    north = read(write(tmp_path / "north.tif", photo() * diamond(120, 160)), resolution=zoom)
+    with open_scene(path, ReadOptions(resolution=zoom)) as scene:
+        assert scene.georef.transform == ORIGIN @ Affine.scale(zoom)
+        assert np.array_equal(scene.read(Window(5, 7, 50, 30)).rgb, north.rgb[:, 7:37, 5:55])
+        assert np.array_equal(scene.read(scene.region).valid, north.valid)
+        assert scene.from_native(np.array([[10, 20]])).tolist() == [[10 / zoom, 100 / zoom]]
 
 
 @pytest.mark.parametrize("kind", DEGREES)
