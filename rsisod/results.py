@@ -142,8 +142,8 @@ class Results(ExitStack):
         # One thread could not simplify and measure objects as fast as a GPU finds them.
         threads = max(allowed_cores() // 4, 1)
         with ThreadPoolExecutor(threads, thread_name_prefix="rsisod-objects") as pool:
-            joined = (vectorizer._joiner.add(self._keep(traced)) for traced in blocks)
-            started = (pool.submit(vectorizer._to_objects, finished) for finished in joined)
+            joined = (vectorizer.join(self._keep(traced)) for traced in blocks)
+            started = (pool.submit(vectorizer.to_objects, finished) for finished in joined)
             for objects in results_in_order(started, ahead=threads):
                 self._emit(objects)
         self._emit(vectorizer.finish())

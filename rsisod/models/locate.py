@@ -38,6 +38,8 @@ def locate_model(model: str | os.PathLike[str] = DEFAULT_MODEL) -> ModelFiles:
             f"{model} has no trained weights: run rsisod train --dataset eorssd --model {model} "
             "--out my-run, then pass --model my-run"
         )
+    if "://" in os.fspath(model):  # Not repeated in the message, as it may hold a token.
+        raise ModelError("a model cannot be a URL: download the file and give its path")
     path = Path(model)
     if path.is_dir():
         onnx, torch = (p if p.is_file() else None for p in run_files(path))

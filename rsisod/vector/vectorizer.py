@@ -34,13 +34,18 @@ class Vectorizer:
 
     def add(self, pieces: Pieces) -> Objects:
         """Take one block and return the objects that it finishes."""
-        return self._to_objects(self._joiner.add(pieces))
+        return self.to_objects(self.join(pieces))
+
+    def join(self, pieces: Pieces) -> Joined:
+        """Do the first half of `add`, which takes one block at a time."""
+        return self._joiner.add(pieces)
 
     def finish(self) -> Objects:
         """Return the remaining objects, once every block has been added."""
-        return self._to_objects(self._joiner.finish())
+        return self.to_objects(self._joiner.finish())
 
-    def _to_objects(self, joined: Joined) -> Objects:
+    def to_objects(self, joined: Joined) -> Objects:
+        """Do the second half, on any thread: filter, simplify, measure and map."""
         options = self._options
         keep = joined.tallies["peak"] >= np.float32(options.min_score)
         if options.min_area is None:
