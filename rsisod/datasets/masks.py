@@ -87,10 +87,9 @@ class MaskRaster:
                 f"{self.path} is {own.width}×{own.height} pixels and its image is "
                 f"{tile.width}×{tile.height}: give them one size, or both a CRS"
             )
-        zoom = scene.width / scene.native.width, scene.height / scene.native.height
         corner = np.array([tile.col, tile.row])
         objects, known = (
-            shapely.transform(p, lambda xy: (xy + corner) * zoom) for p in self.polygons
+            shapely.transform(p, lambda xy: scene.from_native(xy + corner)) for p in self.polygons
         )
         return objects, known
 
@@ -125,9 +124,8 @@ class MaskLabels:
         ground = shapely.union_all(known)
         for tile in tiles:
             corners = np.array([tile.col, tile.row, tile.col + tile.width, tile.row + tile.height])
-            zoom = scene.width / scene.native.width, scene.height / scene.native.height
             # The inset keeps a neighbour's mask, which only touches it, from counting.
-            box = shapely.box(*corners * np.tile(zoom, 2)).buffer(-1)
+            box = shapely.transform(shapely.box(*corners), scene.from_native).buffer(-1)
             if aoi.intersects(box) and not ground.intersects(box):
                 raise DatasetError(
                     f"{display_name(tile.path)} has no mask: add one of its name, or one with a "

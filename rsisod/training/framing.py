@@ -48,7 +48,7 @@ def _view(
     interpolation = cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR
     # A whole-pixel shift keeps an unrotated window as sharp as the picture.
     shift = np.round(size / 2 - centre * (width, height))
-    matrix = cv2.getRotationMatrix2D((size / 2, size / 2), angle, 1)
+    matrix = np.asarray(cv2.getRotationMatrix2D((size / 2, size / 2), angle, 1), np.float64)
     matrix[:, 2] += matrix[:, :2] @ shift
     image, mask = (
         cv2.warpAffine(

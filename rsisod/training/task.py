@@ -42,7 +42,7 @@ class SaliencyTask(LightningModule):
         super().__init__()
         freeze(network, config.optimizer.frozen)
         self.config, self.total_steps = config, total_steps
-        self.network = network.train().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.network = network.train().to(memory_format=torch.channels_last)
         self.average: Network = copy.deepcopy(self.network).requires_grad_(False).eval()
         self.distillation = None
         if teacher is not None:

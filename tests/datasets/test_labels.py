@@ -162,3 +162,12 @@ def test_a_scene_without_labels_is_background_only_under_an_aoi(image, labels, t
     assert [len(dataset.objects) for dataset in open_labelled(images, labels, both)] == [20, 0]
     with pytest.raises(InputError, match="marks no object inside the AOI"):
         open_labelled(images[1:], labels, both)
+
+
+def test_a_painted_mask_follows_a_south_up_image(tmp_path):
+    south_up = GRID @ Affine(1, 0, 0, 0, -1, 128)
+    image = write_raster(tmp_path / "image.tif", pixels()[:, ::-1], south_up)
+    Image.fromarray(truth()[::-1]).save(tmp_path / "mask.png")
+    sample = whole([image], tmp_path / "mask.png")
+    np.testing.assert_array_equal(sample["mask"], truth())
+    np.testing.assert_array_equal(sample["image"][0] == 1, truth())

@@ -75,3 +75,19 @@ def test_weights_that_cannot_be_downloaded_are_an_error(tmp_path):
     last_line = process.stderr.splitlines()[-1]
     assert last_line.startswith("rsisod.errors.ModelError: the ImageNet weights of resnet18")
     assert "HF_HOME" in last_line
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "cause"),
+    [
+        ("alnet-lite", {"attention_levels": [4]}, "attention_levels of alnet-lite cannot be"),
+        ("alnet-lite", {"boundary": "no"}, "valid boolean"),
+        ("alnet-lite", {"width": 0}, "greater than or equal to 2"),
+        ("alnet-lite", {"backbone": "resnet18.nope"}, "timm has no backbone"),
+        ("alnet-lite", {"backbone": "test_vit"}, "no four convolutional stages"),
+        ("alnet-v", {"drop_path": 0.1}, "takes no drop_path"),
+    ],
+)
+def test_an_unusable_value_is_named(name, options, cause):
+    with pytest.raises(ModelError, match=cause):
+        count(name, **options)
