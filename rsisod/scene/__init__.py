@@ -3,7 +3,7 @@
 from rsisod.scene.aoi import OutsideAoiError
 from rsisod.scene.files import redact
 from rsisod.scene.georeference import Georeference
-from rsisod.scene.layers import read_layer
+from rsisod.scene.layers import layer_files, read_layer
 from rsisod.scene.opening import open_scene
 from rsisod.scene.options import ReadOptions
 from rsisod.scene.patch import Patch, fill_invalid
@@ -19,6 +19,7 @@ __all__ = [
     "Source",
     "fill_invalid",
     "find_sources",
+    "layer_files",
     "open_scene",
     "read_layer",
     "redact",

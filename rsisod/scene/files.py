@@ -5,7 +5,7 @@ import re
 import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -85,6 +85,8 @@ def open_dataset(path: str, overview: int | None = None) -> DatasetReader:
     name = display_name(path)
     if is_local(path) and not os.path.lexists(path):
         raise SceneError(f"{path} does not exist: check the path")
+    if path != path.encode(errors="replace").decode():
+        raise SceneError(f"{name} has a path that is not UTF-8, which GDAL needs: rename it")
     problem = "cannot be opened as a raster"
     if is_local(path) and Path(path).is_dir():
         problem = "is a folder with no rasters directly in it"
@@ -136,8 +138,17 @@ def check_complete(dataset: DatasetReader, path: str) -> None:
 
 
 def local_files(dataset: DatasetReader) -> tuple[Path, ...]:
-    """List the files on disk that a raster is read from, with side files and a VRT's sources."""
-    return tuple(Path(file).resolve() for file in dataset.files if os.path.lexists(file))
+    """List the files on disk that a raster is read from: side files, and sources to any depth."""
+    found: dict[Path, None] = {}
+    waiting = list(dataset.files)
+    for file in waiting:
+        if not os.path.lexists(file) or (path := Path(file).resolve()) in found:
+            continue
+        found[path] = None
+        if path.suffix.lower() == ".vrt" and file != dataset.name:
+            with suppress(SceneError), closing(open_dataset(file)) as inner:
+                waiting += inner.files
+    return tuple(found)
 
 
 class Handles:

@@ -23,6 +23,7 @@ def read_layer(path: str | os.PathLike[str]) -> "GeoDataFrame":
         InputError: The file is missing or unreadable, or it is not clear which layer is meant.
     """
     import geopandas
+    import pyogrio
     from pyogrio.errors import DataLayerError, DataSourceError
     from shapely.errors import GEOSException
 
@@ -36,15 +37,20 @@ def read_layer(path: str | os.PathLike[str]) -> "GeoDataFrame":
             if Path(name).suffix.lower() in (".parquet", ".geoparquet"):
                 frame = geopandas.read_parquet(file)
             else:
-                frame = geopandas.read_file(
-                    file, layer=_choose_layer(file, layer), on_invalid="fix"
-                )
+                # Not through geopandas, which takes a URL's user name and password for its host.
+                frame = pyogrio.read_dataframe(file, _choose_layer(file, layer), on_invalid="fix")
     except (DataSourceError, DataLayerError, GEOSException, OSError, ValueError) as error:
         reason = " ".join(redact(str(error)).split()).partition(";")[0].rstrip(".")
         raise InputError(
             f"{name} cannot be read as a vector file ({reason}): save it as GeoPackage or GeoJSON"
         ) from None
     return frame if _has_map_crs(frame) else frame.set_crs(None, allow_override=True)
+
+
+def layer_files(path: str | os.PathLike[str]) -> list[Path]:
+    """Give the file on disk that `read_layer` would read, if there is one."""
+    file = os.fspath(path).partition(_LAYER_MARK)[0]
+    return [Path(file)] if os.path.lexists(file) else []
 
 
 def _has_map_crs(frame: "GeoDataFrame") -> bool:

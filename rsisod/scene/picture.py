@@ -15,7 +15,7 @@ from rsisod.scene.files import has_mask_band, open_dataset
 from rsisod.scene.options import ReadOptions
 from rsisod.scene.patch import Patch
 from rsisod.scene.raster import Pixels, Raster, Tile
-from rsisod.scene.sampling import alpha_threshold, sample
+from rsisod.scene.sampling import alpha_threshold, sample, untagged_fill
 from rsisod.scene.stretch import Stretch, fit_stretch
 
 
@@ -70,10 +70,16 @@ def survey(
         if options.nodata in (None, 0):
             lossy = dtype == "uint8" and not masked and not raster.opaque and _is_lossy(dataset)
             collar = find_collar(raster, region, lossy=lossy, tagged=nodata == 0)
-        stretch = _choose_stretch(dataset, raster, collar, options.value_range)
+        stretch = Stretch(tuple(options.value_range)) if options.value_range else None
+        if dtype != "uint8":
+            pixels = sample(raster, region if stretch else raster.extent)
+            if options.nodata is None:
+                raster = replace(raster, fill=untagged_fill(pixels))
+            stretch = stretch or _fit(dataset, raster, collar, pixels)
     marks = {
         f"{nodata or 0:g}": nodata is not None and not np.isnan(nodata),
         "NaN": dtype.startswith("float"),
+        f"untagged {raster.fill or 0:g}": raster.fill is not None,
         "mask band": masked,
         f"alpha band {bands.alpha}": raster.opaque is not None,
         "untagged black collar": collar is not None,
@@ -94,17 +100,11 @@ def _is_lossy(dataset: DatasetReader) -> bool:
     return not lossless and any(name in codec for name in ("JPEG", "JP2", "WEBP", "JXL", "ECW"))
 
 
-def _choose_stretch(
-    dataset: DatasetReader,
-    raster: Raster,
-    collar: Collar | None,
-    value_range: tuple[float, float] | None,
-) -> Stretch | None:
-    if value_range:
-        return Stretch(tuple(value_range))
-    if raster.dtype == "uint8":
-        return None
-    values, valid = sample(raster, raster.extent)
+def _fit(dataset: DatasetReader, raster: Raster, collar: Collar | None, pixels: Pixels) -> Stretch:
+    """Fit the tone curve to the picture in a sample."""
+    values, valid = pixels
+    if raster.fill is not None:
+        valid &= (values != raster.fill).any(axis=0)
     if collar:
         valid &= ~collar.is_black(values)
     scales = [abs(dataset.scales[index - 1]) or 1.0 for index in raster.bands.indexes]

@@ -43,6 +43,7 @@ class Raster:
         dtype: The type of the values that come out.
         nodata: Replaces the files' nodata tags.
         opaque: The least alpha of a valid pixel, or None if the alpha band is no mask.
+        fill: A value that marks missing pixels although no tag says so.
         overview: The overview level that `tiles` describe, or None for full resolution.
     """
 
@@ -51,6 +52,7 @@ class Raster:
     dtype: str
     nodata: float | None = None
     opaque: float | None = None
+    fill: float | None = None
     overview: int | None = None
     handles: Handles = field(default_factory=Handles, repr=False)
 
@@ -100,6 +102,8 @@ class Raster:
             values = dataset.read(indexes, window=window, out_shape=(len(indexes), *shape))
             nodata = dataset.nodatavals[indexes[0] - 1] if self.nodata is None else self.nodata
             valid = _has_data(values, nodata)
+            if self.fill is not None:
+                valid &= (values != self.fill).any(axis=0)
             if has_mask_band(dataset, indexes[0]):
                 valid &= dataset.read_masks(indexes[0], window=window, out_shape=shape) > 0
             if self.opaque is not None and not tile.lacks_alpha:

@@ -12,6 +12,8 @@ from rsisod.scene.raster import Pixels, Raster
 _CHIP = 128
 _CHIPS_A_SIDE = 12
 _THUMBNAIL = 1024
+_USUAL_FILLS = (-9999, -32767, -32768, -99999)
+_ABSURD = 1e30  # Programs mark missing floats with a value near the type's limit.
 
 
 def thumbnail(raster: Raster, region: Window) -> Pixels:
@@ -59,6 +61,16 @@ def _read_chips(raster: Raster, region: Window, cells: list[tuple[int, int]]) ->
         *(raster.read(Window(left + x, top + y, *size)) for x, y in corners), strict=True
     )
     return Pixels(np.concatenate(values, axis=1), np.concatenate(valid))
+
+
+def untagged_fill(pixels: Pixels) -> float | None:
+    """Find a customary nodata value, such as -9999, that fills whole pixels beyond all others."""
+    values = pixels.values[:, pixels.valid]
+    for extreme in map(float, (values.min(), values.max()) if values.size else ()):
+        customary = extreme in _USUAL_FILLS or abs(extreme) > _ABSURD
+        if customary and (values == extreme).all(axis=0).any():
+            return extreme
+    return None
 
 
 def alpha_threshold(raster: Raster, region: Window, dtype: str) -> float | None:

@@ -47,15 +47,15 @@ def find_sources(
     """Expand folders, and join touching tiles into mosaics.
 
     A file that cannot be read is a source too, so that the error comes when it is opened and
-    does not stop the others.
+    does not stop the others. Scenes with a CRS come first, since the first decides a layer's.
 
     Args:
         paths: Files, URLs and folders. Only the rasters directly in a folder count.
-        exclude: Files to pass over in folders, such as the outputs of this run.
+        exclude: Files to pass over in folders. Our own outputs always are.
     """
     named = _expand(paths, {Path(path).resolve() for path in exclude})
     files: dict[str, tuple[Path, ...]] = {}
-    headers = []
+    headers, mapped = [], set()
     for path, listed in named.items():
         files[path] = (Path(path).resolve(),) if is_local(path) else ()
         try:
@@ -64,6 +64,8 @@ def find_sources(
                     del files[path]  # An output of an earlier run.
                     continue
                 files[path] = local_files(dataset)
+                if dataset.crs or dataset.gcps[1] or dataset.rpcs:
+                    mapped.add(path)
                 if len(named) > 1:  # A damaged tile must not take its mosaic down with it.
                     check_complete(dataset, path)
                     headers.append(Header.from_dataset(dataset, path))
@@ -84,13 +86,15 @@ def find_sources(
             sources[first.path] = Source(name, first.path, read, place_tiles(group))
     if not sources and paths:
         return [Source(display_name(os.fspath(paths[0])), os.fspath(paths[0]))]
-    return _tell_apart(list(sources.values()))
+    return _tell_apart(sorted(sources.values(), key=lambda source: source.path not in mapped))
 
 
 def _expand(paths: Sequence[str | os.PathLike[str]], exclude: set[Path]) -> dict[str, bool]:
     """Give each path once, and whether it was found by listing a folder."""
     found: dict[str | Path, tuple[str, bool]] = {}
     for given in (os.fspath(path) for path in paths):
+        if not given:  # It would stand for the working folder.
+            raise SceneError("a scene's path is empty: name a raster, a folder or a URL")
         if not is_local(given):
             url = re.sub(r"^(\w+):/(?=[^/])", r"\1://", given)  # pathlib drops the second slash.
             found[url] = url, False
@@ -105,7 +109,7 @@ def _expand(paths: Sequence[str | os.PathLike[str]], exclude: set[Path]) -> dict
 
 
 def _list_rasters(folder: Path) -> list[Path]:
-    files = sorted(folder.glob("[!.]*"))
+    files = sorted(folder.glob("[!.]*")) if os.path.lexists(folder) else []
     return [file for file in files if file.suffix.lower() in _SUFFIXES and not file.is_dir()]
 
 

@@ -74,6 +74,9 @@ def fit_stretch(sample: Pixels, scales: list[float], offsets: list[float]) -> St
     values = values[:, :: math.ceil(values.shape[1] / 2**20) | 1]
     if step := _eight_bit_step(values):
         return Stretch((0.0, 255 * step), gains=tuple(gains), shifts=tuple(shifts))
+    # Saturation, or a white collar, is far above the picture and would press it flat.
+    if sample.values.dtype == np.uint16 and (unsaturated := (values != 65535).any(axis=0)).any():
+        values = values[:, unsaturated]
     level = abs(np.median(values) + offsets[0] / scales[0])
     # The narrowest range that may fill the 255 levels. It keeps an empty sea flat.
     span = max(_noise_span(image, sample.valid), level / 2)

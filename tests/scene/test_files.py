@@ -4,14 +4,17 @@ import sys
 import traceback
 import zipfile
 
+import geopandas
 import numpy as np
 import pytest
 import rasterio
 import rasterio.shutil
+import shapely
 from rasterio.env import get_gdal_config
 from rasterio.windows import Window
 
-from rsisod.errors import SceneError
+import rsisod
+from rsisod.errors import InputError, SceneError
 from rsisod.scene import ReadOptions, find_sources, open_scene, redact
 from rsisod.scene.files import CACHE_BYTES, display_name
 from tests.scene.rasters import ORIGIN, UTM, difference, photo, read, write
@@ -123,6 +126,19 @@ def test_a_signed_url_is_read_and_its_secrets_stay_out_of_sight(tmp_path, server
         assert np.array_equal(scene.read(scene.region).rgb, photo())
         assert scene.name == "my scene.tif"
         assert "hunter2" not in repr((source, scene, scene.describe(), scene.summary()))
+
+
+def test_an_aoi_and_a_saliency_raster_at_signed_urls(tmp_path, server):
+    scene = write(tmp_path / "a.tif", np.full((1, 20, 20), 0.75, "float32"))
+    area = shapely.box(*ORIGIN @ (2, 9), *ORIGIN @ (7, 3))
+    geopandas.GeoSeries([area], crs=UTM).to_file(tmp_path / "site.fgb")
+    with open_scene(scene, ReadOptions(aoi=f"{server}/site.fgb?sig=hunter2")) as opened:
+        assert opened.region == Window(2, 3, 5, 6)
+    assert rsisod.vectorize(f"{server}/a.tif?sig=hunter2").scene.tolist() == ["a.tif"]
+    for opening in (rsisod.vectorize, lambda url: open_scene(scene, ReadOptions(aoi=url))):
+        with pytest.raises(InputError, match="gone") as caught:
+            opening(f"{server}/gone?sig=hunter2")
+        assert "hunter2" not in str(caught.value)
 
 
 @pytest.mark.parametrize("name", ["missing.tif", "text.tif", "short.tif", "six.tif"])

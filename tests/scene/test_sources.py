@@ -1,4 +1,6 @@
+import os
 import shutil
+import sys
 
 import numpy as np
 import pytest
@@ -124,6 +126,27 @@ def test_scenes_of_one_name_are_told_apart(tmp_path):
     write(tmp_path / "2019" / "a.tif", photo())
     shutil.copytree(tmp_path / "2019", tmp_path / "2021")
     assert names(tmp_path / "2019", tmp_path / "2021") == ["2019/a.tif", "2021/a.tif"]
+
+
+def test_a_browse_picture_does_not_come_before_the_scenes(tmp_path):
+    write(tmp_path / "browse.png", photo(), driver="PNG", crs=None, transform=None)
+    write(tmp_path / "scene.tif", photo())
+    assert names(tmp_path) == ["scene.tif", "browse.png"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a file system that takes any bytes")
+def test_a_name_that_is_not_utf_8_fails_alone(tmp_path):
+    shutil.copy(write(tmp_path / "z.tif", photo()), tmp_path / os.fsdecode(b"caf\xe9.tif"))
+    good, bad = find_sources([tmp_path])
+    assert good.name == "z.tif"
+    with pytest.raises(SceneError, match="not UTF-8"):
+        open_scene(bad)
+
+
+@pytest.mark.parametrize(("path", "cause"), [("", "is empty"), ("x" * 300, "does not exist")])
+def test_a_path_that_can_name_nothing(path, cause):
+    with pytest.raises(SceneError, match=cause):
+        open_scene(path)
 
 
 def test_an_empty_folder_says_so(tmp_path):

@@ -7,7 +7,7 @@ from hypothesis.extra.numpy import arrays
 from rasterio.windows import Window
 
 from rsisod.scene import Patch, fill_invalid, open_scene
-from tests.scene.rasters import diamond, photo, read, write
+from tests.scene.rasters import diamond, difference, photo, read, write
 
 FOOTPRINT = diamond(120, 160)
 
@@ -36,6 +36,20 @@ def test_the_nodata_option_replaces_the_tag_and_the_collar(tmp_path):
     values[:, 60, 80] = 255
     valid = read(write(tmp_path / "a.tif", values, nodata=0), nodata=255).valid
     assert np.argwhere(~valid).tolist() == [[60, 80]]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "fill"), [("int16", -32768), ("f4", -9999), ("f4", -3.4e38), ("f4", 9.97e36)]
+)
+def test_an_untagged_fill_value_is_invalid_and_does_not_flatten_the_picture(tmp_path, dtype, fill):
+    values = (photo().astype(dtype) * 13).astype(dtype)
+    values[:, 40:80, 60:100] = fill
+    tagged = read(write(tmp_path / "tagged.tif", values, nodata=fill))
+    with open_scene(write(tmp_path / "a.tif", values)) as scene:
+        rgb, valid = scene.read(scene.region)
+        assert f"untagged {fill:g}" in scene.describe()
+    assert (~valid).sum() == 40 * 40
+    assert difference(rgb, tagged.rgb) == 0
 
 
 def test_a_mask_band(tmp_path):

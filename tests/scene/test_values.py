@@ -100,6 +100,15 @@ def test_a_collar_does_not_sway_the_stretch(tmp_path, nodata):
     assert np.array_equal(read(framed).rgb[:, 80:-80, 80:-80], read(plain).rgb)
 
 
+def test_saturated_pixels_do_not_flatten_the_picture(tmp_path):
+    values = photo().astype("uint16") * 13
+    plain = read(write(tmp_path / "a.tif", values)).rgb
+    wider = np.pad(values, [(0, 0), (0, 0), (0, 40)], constant_values=65535)
+    rgb = read(write(tmp_path / "b.tif", wider)).rgb
+    assert difference(rgb[:, :, :160], plain) < 1
+    assert (rgb[:, :, 160:] == 255).all()
+
+
 def test_a_small_footprint_between_the_sample_chips_is_found(tmp_path):
     values = np.zeros((1, 3100, 3100), "uint16")
     values[0, :120, :120] = photo(120, 120)[0].astype("uint16") * 12 * diamond(120, 120)
