@@ -137,7 +137,7 @@ def vectorize(
         InputError: If the raster, the output or an option cannot be used.
     """
     summary = run_vectorization(
-        Path(saliency),
+        os.fspath(saliency),
         Outputs(out=_path(out), layer=layer, overwrite=overwrite, keep=True),
         Filters(threshold=threshold, min_score=min_score, min_area=min_area, simplify=simplify),
         reporter or Reporter(),

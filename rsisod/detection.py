@@ -25,7 +25,7 @@ def run_detection(
     reporter: Reporter,
 ) -> Summary:
     """Detect objects in scenes, going on from the blocks that an interrupted run finished."""
-    sources = find_sources(scenes, exclude=outputs.files)
+    sources = find_sources(scenes)
     outputs.check_against(sources, reading.aoi)
     count, announced = len(sources), False
 
@@ -38,7 +38,10 @@ def run_detection(
         options = filters.apply_to(defaults)
         with Results(outputs, options, describe_run(engine, reading, options)) as results:
             for index, source in enumerate(sources):
-                with results.excusing(source, count), engine.open_scene(source, reading) as scene:
+                with (
+                    results.summary.excusing(source, count),
+                    engine.open_scene(source, reading) as scene,
+                ):
                     results.open_scene(scene)
                     if not announced:  # only now, so that a refusal is the only line printed
                         reporter.message(f"Running on {engine.place}")

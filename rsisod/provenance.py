@@ -1,6 +1,7 @@
 """What an output records about the run that made it. No folder or address goes in."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import PurePath
 
@@ -23,3 +24,9 @@ def describe_run(engine: Engine, reading: ReadOptions, options: VectorOptions) -
         "model_sha256": engine.weights,
         "options": json.dumps(used, default=str),
     }
+
+
+def with_options(metadata: Mapping[str, str], options: VectorOptions) -> dict[str, str]:
+    """Return a run's metadata for polygons that are made again with other options."""
+    used = json.loads(metadata.get("options", "{}")) | asdict(options)
+    return {**metadata, "options": json.dumps(used, default=str)}

@@ -1,5 +1,6 @@
 """Where a run's objects go: the layer, the saliency raster, the preview, or the caller."""
 
+import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
@@ -10,10 +11,10 @@ from rasterio.windows import Window
 
 from rsisod import vector
 from rsisod._version import __version__
-from rsisod.errors import InputError, SceneError
+from rsisod.errors import InputError, OutputError, SceneError
 from rsisod.inference.hardware import allowed_cores
 from rsisod.inference.local import Traced, results_in_order
-from rsisod.scene import Georeference, OutsideAoiError, Scene, Source
+from rsisod.scene import Georeference, OutsideAoiError, Scene, Source, layer_files
 from rsisod.vector import Objects, VectorOptions
 
 
@@ -49,6 +50,9 @@ class Outputs:
 
     def check(self, inputs: Collection[Path]) -> None:
         """Refuse, before any work is done, whatever cannot or must not be written."""
+        if any(re.match(r"/vsi\w+[/?]|[\w+]{2,}:/", path.as_posix()) for path in self.files):
+            # Not repeated in the message, as it may hold a token.
+            raise OutputError("an output cannot be a URL: write to a local path, then upload it")
         if self.out:
             vector.check_output(self.out, layer=self.layer, overwrite=self.overwrite, inputs=inputs)
         for path in filter(None, (self.saliency, self.preview)):
@@ -66,7 +70,7 @@ class Outputs:
                 f"these files make {len(sources)}: leave it out, or run them one at a time"
             )
         inputs = [file for source in sources for file in source.files]
-        self.check([*inputs, Path(aoi)] if aoi else inputs)
+        self.check([*inputs, *layer_files(aoi)] if aoi else inputs)
 
 
 @dataclass
@@ -82,6 +86,22 @@ class Summary:
     count: int = 0
     objects: list[Objects] = field(default_factory=list)
     failed: list[tuple[str, str]] = field(default_factory=list)
+    _excused: int = 0
+
+    @contextmanager
+    def excusing(self, source: Source, scenes: int) -> Iterator[None]:
+        """Carry on past a scene that is unreadable or off the AOI, unless all `scenes` are."""
+        try:
+            yield
+        except SceneError as error:
+            if scenes == 1:
+                raise
+            if not isinstance(error, OutsideAoiError):
+                self.failed.append((source.name, str(error)))
+            self._excused += 1
+            if self._excused == scenes:
+                reason = self.failed[0][1] if self.failed else error
+                raise SceneError(f"none of the {scenes} scenes can be used: {reason}") from error
 
 
 class Results(ExitStack):
@@ -92,8 +112,7 @@ class Results(ExitStack):
         self.summary = Summary()
         self._outputs = outputs
         self._options = options
-        self._metadata = {"rsisod_version": __version__, **metadata}
-        self._excused = 0
+        self._metadata = {**metadata, "rsisod_version": __version__}
         self._first: Georeference | None = None
         self._writer: vector.Writer | None = None
         self._saliency: vector.SaliencyWriter | None = None
@@ -122,17 +141,18 @@ class Results(ExitStack):
 
     def open_scene(self, scene: Scene) -> None:
         """Start every output of a scene."""
-        self.open_layer(scene.georef, scene.name)
         outputs = self._outputs
+        # The layer is opened last and so written first: if that fails, no other file is replaced.
         if outputs.preview:
-            self._preview = vector.Preview(outputs.preview, scene, outputs.overwrite)
-        if outputs.saliency:
-            grid = scene.georef, scene.width, scene.height
-            self._saliency = self.enter_context(
-                vector.SaliencyWriter(
-                    outputs.saliency, *grid, self._options, scene.name, outputs.overwrite
-                )
+            self._preview = self.enter_context(
+                vector.Preview(outputs.preview, scene, outputs.overwrite)
             )
+        if outputs.saliency:
+            record = vector.RunRecord(scene.name, self._options, self._metadata)
+            self._saliency = self.enter_context(
+                vector.SaliencyWriter(outputs.saliency, scene.georef, record, outputs.overwrite)
+            )
+        self.open_layer(scene.georef, scene.name)
 
     def add(
         self, georef: Georeference, region: Window, name: str, blocks: Iterable[Traced]
@@ -148,22 +168,9 @@ class Results(ExitStack):
                 self._emit(objects)
         self._emit(vectorizer.finish())
         if self._preview:
-            self._preview.save()
-
-    @contextmanager
-    def excusing(self, source: Source, scenes: int) -> Iterator[None]:
-        """Carry on past a scene that is unreadable or off the AOI, unless all `scenes` are."""
-        try:
-            yield
-        except SceneError as error:
-            if scenes == 1:
-                raise
-            if not isinstance(error, OutsideAoiError):
-                self.summary.failed.append((source.name, str(error)))
-            self._excused += 1
-            if self._excused == scenes:
-                reason = self.summary.failed[0][1] if self.summary.failed else error
-                raise SceneError(f"none of the {scenes} scenes can be used: {reason}") from error
+            self._preview.finish()
+        if self._saliency:
+            self._saliency.finish()
 
     def _keep(self, traced: Traced) -> vector.Pieces:
         """Save a block's probabilities if they are wanted, and pass its pieces on."""

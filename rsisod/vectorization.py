@@ -1,24 +1,22 @@
 """Polygons from a saved saliency raster, without running the model again."""
 
-import json
+import os
 from collections.abc import Iterator
-from dataclasses import asdict
 from pathlib import Path
 
 from rsisod.inference.local import Traced
 from rsisod.progress import Reporter
+from rsisod.provenance import with_options
 from rsisod.results import Filters, Outputs, Results, Summary
 from rsisod.vector import open_saliency, trace
 
 
-def run_vectorization(
-    path: Path, outputs: Outputs, filters: Filters, reporter: Reporter
-) -> Summary:
+def run_vectorization(path: str, outputs: Outputs, filters: Filters, reporter: Reporter) -> Summary:
     """Trace a saliency raster with the options stored in it, or with `filters` instead."""
-    outputs.check([path])
+    outputs.check([Path(path)] if os.path.lexists(path) else [])
     with open_saliency(path) as saliency:
-        options = filters.apply_to(saliency.options)
-        region = saliency.region
+        record, region = saliency.record, saliency.region
+        options = filters.apply_to(record.options)
 
         def blocks() -> Iterator[Traced]:
             done = 0
@@ -27,7 +25,7 @@ def run_vectorization(
                 done += block.valid.size
                 reporter.progress("Tracing", done, region.width * region.height)
 
-        with Results(outputs, options, {"options": json.dumps(asdict(options))}) as results:
-            results.open_layer(saliency.georef, saliency.scene_name)
-            results.add(saliency.georef, region, saliency.scene_name, blocks())
+        with Results(outputs, options, with_options(record.metadata, options)) as results:
+            results.open_layer(saliency.georef, record.scene)
+            results.add(saliency.georef, region, record.scene, blocks())
     return results.summary

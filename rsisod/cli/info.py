@@ -37,15 +37,21 @@ def info(
             facts = _installation()
             console.result(_describe(facts), facts)
             return
+        from rsisod.results import Summary
         from rsisod.scene import find_sources, open_scene
 
         reading = options.read_options(bands, value_range, nodata, crs, resolution, aoi)
-        lines, summaries = [], []
-        for source in find_sources([scene]):
-            with open_scene(source, reading) as opened:
+        sources = find_sources([scene])
+        summary, lines, facts_of_all = Summary(), [], []
+        for source in sources:
+            with summary.excusing(source, len(sources)), open_scene(source, reading) as opened:
                 lines.append(opened.describe())
-                summaries.append(opened.summary())
-        console.result("\n".join(lines), {**summaries[0], "scenes": summaries})
+                facts_of_all.append(opened.summary())
+        for _, reason in summary.failed:
+            console.error(reason)
+        console.result("\n".join(lines), {**facts_of_all[0], "scenes": facts_of_all})
+        if summary.failed:
+            raise typer.Exit(2)
 
 
 def _installation() -> dict[str, Any]:

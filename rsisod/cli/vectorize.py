@@ -1,6 +1,5 @@
 """The `vectorize` command."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -11,7 +10,7 @@ from rsisod.cli.common import Json, Overwrite, Quiet, Verbose, command
 
 def vectorize(
     saliency: Annotated[
-        Path, typer.Argument(metavar="SALIENCY.tif", help="A raster from detect --saliency.")
+        str, typer.Argument(metavar="SALIENCY.tif", help="A raster from detect --saliency.")
     ],
     out: options.Out,
     threshold: Annotated[

@@ -5,7 +5,7 @@ from rsisod.vector.options import VectorOptions
 from rsisod.vector.output.files import check_file
 from rsisod.vector.output.preview import Preview
 from rsisod.vector.output.writer import Writer, check_output, open_writer
-from rsisod.vector.saliency import Saliency, SaliencyWriter, open_saliency
+from rsisod.vector.saliency import RunRecord, Saliency, SaliencyWriter, open_saliency
 from rsisod.vector.tracing import Block, Pieces, trace
 from rsisod.vector.vectorizer import Vectorizer
 
@@ -14,6 +14,7 @@ __all__ = [
     "Objects",
     "Pieces",
     "Preview",
+    "RunRecord",
     "Saliency",
     "SaliencyWriter",
     "VectorOptions",

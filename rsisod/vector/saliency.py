@@ -4,13 +4,13 @@ Invalid pixels hold NaN, which is also the nodata value. One tag holds the rest 
 """
 
 import json
+import os
 import warnings
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import asdict
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from types import TracebackType
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import rasterio
@@ -20,49 +20,55 @@ from rasterio.windows import Window, subdivide, union
 
 from rsisod.errors import OutputError, SceneError
 from rsisod.scene import Georeference
+from rsisod.scene.files import CACHE_BYTES, display_name, open_dataset, reading
 from rsisod.vector.options import VectorOptions
-from rsisod.vector.output.files import StrPath, check_file, publish, staging, suffixed, writing
+from rsisod.vector.output.files import StrPath, staged_file, writing
 from rsisod.vector.tracing import Block
 
 TAG = "RSISOD_SALIENCY"
 TILE = 512
 BLOCK = 1024
-CACHE_BYTES = 64 * 2**20
+SIDECARS = (".aux.xml", ".ovr", ".msk")
 
 
-class SaliencyWriter:
-    """Takes blocks in any order. The raster appears, whole, only on a clean exit."""
+@dataclass(frozen=True)
+class RunRecord:
+    """What a saliency raster says of the run that made it.
+
+    Attributes:
+        scene: The scene's name.
+        options: How that run made its polygons.
+        metadata: What its layer says of the model and the other options.
+    """
+
+    scene: str
+    options: VectorOptions
+    metadata: Mapping[str, str]
+
+
+class SaliencyWriter(ExitStack):
+    """Takes blocks in any order. `finish` builds the raster, and a clean exit puts it in place."""
 
     def __init__(
-        self,
-        path: StrPath,
-        georef: Georeference,
-        width: int,
-        height: int,
-        options: VectorOptions,
-        scene_name: str,
-        overwrite: bool,
+        self, path: StrPath, georef: Georeference, record: RunRecord, overwrite: bool
     ) -> None:
+        super().__init__()
         self._path = Path(path)
         if self._path.suffix.lower() not in (".tif", ".tiff"):
             raise OutputError(f"the saliency raster is a GeoTIFF: end {path} with .tif")
-        check_file(path, overwrite=overwrite)
-        self._overwrite = overwrite
-        self._grid = {"width": width, "height": height, **georef.profile()}
-        self._record = {"scene": scene_name, "options": asdict(options)}
+        self._record = record
         self._region: Window | None = None
         self._valid_pixels = 0
-
-    def __enter__(self) -> Self:
+        grid = {"width": georef.width, "height": georef.height, **georef.profile()}
+        layout = {"tiled": True, "blockxsize": TILE, "blockysize": TILE, "sparse_ok": True}
+        band = {"count": 1, "dtype": "float32", "nodata": np.nan}
+        packing = {"compress": "zstd", "zstd_level": 1, "bigtiff": "yes"}
         with ExitStack() as stack:
-            self._draft = stack.enter_context(staging(self._path)) / "draft.tif"
-            layout = {"tiled": True, "blockxsize": TILE, "blockysize": TILE, "sparse_ok": True}
-            band = {"count": 1, "dtype": "float32", "nodata": np.nan}
-            packing = {"compress": "zstd", "zstd_level": 1, "bigtiff": "yes"}
+            self._staged = stack.enter_context(staged_file(self._path, overwrite, SIDECARS))
+            self._draft = self._staged.with_name("draft.tif")
             with writing(self._path, RasterioError):
-                _open(self._draft, "w", **self._grid, **layout, **band, **packing).close()
-            self._cleanup = stack.pop_all()
-        return self
+                _open(self._draft, "w", **grid, **layout, **band, **packing).close()
+            self.push(stack.pop_all())
 
     def write(self, block: Block) -> None:
         """Store one block."""
@@ -75,26 +81,20 @@ class SaliencyWriter:
         with writing(self._path, RasterioError), _open(self._draft, "r+") as draft:
             draft.write(values, 1, window=block.window)
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
-        with self._cleanup:
-            if kind is None:
-                with writing(self._path, RasterioError), rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES):
-                    self._finish()
+    def finish(self) -> None:
+        """Build the raster, once every block is stored."""
+        with writing(self._path, RasterioError), rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES):
+            self._convert()
+            self._verify()
+            self._draft.unlink()
 
-    def _finish(self) -> None:
-        region = self._region or Window(0, 0, self._grid["width"], self._grid["height"])
+    def _convert(self) -> None:
         with _open(self._draft, "r+") as draft:
-            draft.update_tags(**{TAG: json.dumps(self._record)})
+            draft.update_tags(**{TAG: json.dumps(asdict(self._record))})
             draft.set_band_description(1, "saliency")
-        staged = self._draft.with_name("new.tif")
         rasterio.shutil.copy(
             self._draft,
-            staged,
+            self._staged,
             driver="COG",
             compress="deflate",
             level=1,
@@ -104,14 +104,14 @@ class SaliencyWriter:
             bigtiff="if_safer",
             num_threads="all_cpus",
         )
+
+    def _verify(self) -> None:
         # GDAL does not report every write that fails while it closes a file, so read it back.
-        with _open(staged) as written:
-            valid = sum(np.count_nonzero(block.valid) for block in _read_blocks(written, region))
+        with _open(self._staged) as written:
+            windows = subdivide(self._region, BLOCK, BLOCK) if self._region else []
+            valid = sum(np.count_nonzero(_read_block(written, window).valid) for window in windows)
             if valid != self._valid_pixels or TAG not in written.tags():
                 raise OSError("part of the raster did not reach the disk")
-        check_file(self._path, overwrite=self._overwrite)
-        path = self._path.resolve()
-        publish(staged, path, suffixed(staged, path, [".aux.xml", ".ovr", ".msk"]))
 
 
 class Saliency:
@@ -120,31 +120,32 @@ class Saliency:
     Attributes:
         georef: Where its pixels lie.
         region: The whole raster.
-        options: Those of the run that wrote it, or the defaults for another program's raster.
-        scene_name: The scene of that run, or the raster's own name.
+        record: The run that wrote it; for another program's raster, its name and the defaults.
     """
 
-    def __init__(self, dataset: rasterio.DatasetReader, name: str) -> None:
+    def __init__(self, dataset: rasterio.DatasetReader, path: str) -> None:
+        self._dataset = dataset
+        self._path = path
+        self._name = name = display_name(path)
         if dataset.count != 1 or not dataset.dtypes[0].startswith("float"):
             raise SceneError(_not_saliency(name))
-        self._dataset = dataset
-        self._name = name
         self.georef = Georeference.from_dataset(dataset)
+        self.region = Window(0, 0, dataset.width, dataset.height)
         try:
-            record = json.loads(dataset.tags().get(TAG, "{}"))
-            self.options = VectorOptions(**record.get("options", {}))
+            stored = json.loads(dataset.tags().get(TAG, "{}"))
+            options = VectorOptions(**stored.get("options", {}))
         except (ValueError, TypeError) as error:
             raise SceneError(f"{name} has damaged metadata: run detect again") from error
-        self.region = Window(0, 0, dataset.width, dataset.height)
-        self.scene_name: str = record.get("scene", name)
+        self.record = RunRecord(stored.get("scene", name), options, stored.get("metadata", {}))
 
     def blocks(self) -> Iterator[Block]:
         """Yield the blocks that tile `region`."""
-        with _reading(self._name):
-            for block in _read_blocks(self._dataset, self.region):
-                if (((block.probability < 0) | (block.probability > 1)) & block.valid).any():
-                    raise SceneError(_not_saliency(self._name))
-                yield block
+        for window in subdivide(self.region, BLOCK, BLOCK):
+            with reading(self._path):
+                block = _read_block(self._dataset, window)
+            if (((block.probability < 0) | (block.probability > 1)) & block.valid).any():
+                raise SceneError(_not_saliency(self._name))
+            yield block
 
 
 @contextmanager
@@ -154,12 +155,11 @@ def open_saliency(path: StrPath) -> Iterator[Saliency]:
     Raises:
         SceneError: It cannot be read, or holds something else.
     """
-    name = Path(path).name
-    with rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES):
-        with _reading(name):
-            dataset = _open(path)
-        with dataset:
-            yield Saliency(dataset, name)
+    path = os.fspath(path)
+    with closing(open_dataset(path)) as dataset:
+        with reading(path):
+            saliency = Saliency(dataset, path)
+        yield saliency
 
 
 def _open(path: StrPath, mode: str = "r", **profile: Any) -> Any:
@@ -168,18 +168,9 @@ def _open(path: StrPath, mode: str = "r", **profile: Any) -> Any:
         return rasterio.open(path, mode, **profile)
 
 
-def _read_blocks(dataset: rasterio.DatasetReader, region: Window) -> Iterator[Block]:
-    for window in subdivide(region, BLOCK, BLOCK):
-        values = dataset.read(1, window=window, out_dtype="float32")
-        yield Block(window, values, ~np.isnan(values) & (dataset.read_masks(1, window=window) > 0))
-
-
-@contextmanager
-def _reading(name: str) -> Iterator[None]:
-    try:
-        yield
-    except RasterioError as error:
-        raise SceneError(f"cannot read {name}: it is missing, cut short or not a raster") from error
+def _read_block(dataset: rasterio.DatasetReader, window: Window) -> Block:
+    values = dataset.read(1, window=window, out_dtype="float32")
+    return Block(window, values, ~np.isnan(values) & (dataset.read_masks(1, window=window) > 0))
 
 
 def _not_saliency(name: str) -> str:

@@ -146,6 +146,13 @@ def test_info():
     assert run("info scene.tif").stdout in run(DETECT).stderr
 
 
+def test_info_reports_a_bad_scene_and_describes_the_rest():
+    result = run("info .")
+    assert result.exit_code == 2
+    assert result.stdout == run("info scene.tif").stdout
+    assert result.stderr.startswith("error: junk.tif cannot be opened")
+
+
 def test_a_log_gets_the_time_left(monkeypatch, capsys):
     console = common.LogConsole()
     for now, done in [(100, 2), (110, 3), (160, 4)]:

@@ -11,7 +11,7 @@ from rasterio.windows import Window
 
 from rsisod.errors import OutputError, SceneError
 from rsisod.scene import Georeference, find_sources, open_scene
-from rsisod.vector import Preview, SaliencyWriter, VectorOptions, open_saliency
+from rsisod.vector import Preview, RunRecord, SaliencyWriter, VectorOptions, open_saliency
 from rsisod.vector.output import preview
 from tests.vector.helpers import (
     NORTH_UP,
@@ -63,9 +63,10 @@ def waves():
 
 
 def save(path, blocks, georef=GRIDS["rotated"], overwrite=False):
-    with SaliencyWriter(path, georef, 1100, 300, OPTIONS, "é.tif", overwrite) as writer:
+    with SaliencyWriter(path, georef, RunRecord("é.tif", OPTIONS, {}), overwrite) as writer:
         for block in blocks:
             writer.write(block)
+        writer.finish()
     return path
 
 
@@ -79,9 +80,8 @@ def write_raster(path, pixels):
 
 def vectorize(path):
     with open_saliency(path) as raster:
-        return join(
-            raster.blocks(), raster.georef, raster.options, raster.region, raster.scene_name
-        )
+        record = raster.record
+        return join(raster.blocks(), raster.georef, record.options, raster.region, record.scene)
 
 
 @pytest.mark.parametrize("name", GRIDS)
@@ -149,8 +149,8 @@ def test_a_scene_is_not_taken_for_a_saliency_raster(tmp_path, pixels):
 def test_a_missing_or_truncated_saliency_raster(tmp_path):
     path = save(tmp_path / "cut.tif", blocks_of(*waves(), (300, 1100)))
     path.write_bytes(path.read_bytes()[:-5000])
-    for name in ("cut.tif", "missing.tif"):
-        with pytest.raises(SceneError, match=f"cannot read {name}"):
+    for name, fault in [("cut.tif", "is truncated"), ("missing.tif", "does not exist")]:
+        with pytest.raises(SceneError, match=f"{name} {fault}"):
             vectorize(tmp_path / name)
 
 
@@ -160,10 +160,12 @@ def test_the_preview_outlines_objects_on_the_scene(tmp_path, monkeypatch, scale)
     monkeypatch.setattr(preview, "READ_SHAPE", (64, 128))
     pixels = np.full((3, 150, 300), 60, np.uint8)
     pixels[0, 30:120, 150:270] = 250
-    with open_scene(write_raster(tmp_path / "scene.tif", pixels)) as scene:
-        picture = Preview(tmp_path / "preview.png", scene, overwrite=False)
+    with (
+        open_scene(write_raster(tmp_path / "scene.tif", pixels)) as scene,
+        Preview(tmp_path / "preview.png", scene, overwrite=False) as picture,
+    ):
         picture.add(join(blocks_of(pixels[0] / 255), scene.georef))
-        picture.save()
+        picture.finish()
     with Image.open(tmp_path / "preview.png") as image:
         assert image.size == (300 // scale, 150 // scale)
         seen = [image.getpixel((col // scale, 75 // scale)) for col in (60, 150, 210, 270)]

@@ -75,6 +75,22 @@ def staging(path: Path) -> Iterator[Path]:
             yield Path(folder.name)
 
 
+@contextmanager
+def staged_file(path: Path, overwrite: bool, sidecars: Collection[str]) -> Iterator[Path]:
+    """Yield where to build a file that takes the place of `path` if the block ends without error.
+
+    `sidecars` are the endings that other programs add to the file's name for their own notes on it.
+    """
+    check_file(path, overwrite=overwrite)
+    with staging(path) as folder:
+        staged = folder / f"new{path.suffix.lower()}"
+        yield staged
+        # A long run gives someone else time to take the name.
+        check_file(path, overwrite=overwrite)
+        with writing(path):
+            publish(staged, path.resolve(), suffixed(staged, path.resolve(), sidecars))
+
+
 def publish(staged: Path, path: Path, sidecars: dict[Path, Path]) -> None:
     """Rename a staged file into place, with its sidecars.
 

@@ -1,6 +1,7 @@
 """A picture of the scene with the objects' outlines."""
 
 import math
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from rasterio.windows import Window, subdivide
 from rsisod.errors import OutputError
 from rsisod.scene import Scene
 from rsisod.vector.objects import Objects
-from rsisod.vector.output.files import StrPath, check_file, publish, staging, writing
+from rsisod.vector.output.files import StrPath, staged_file, writing
 
 LONGEST_SIDE = 2048
 # The rows and columns of the scene to read at a time: a shape that suits tiles and strips alike.
@@ -20,16 +21,18 @@ READ_SHAPE = (512, 8192)
 OUTLINE, HALO = (255, 230, 0), (20, 20, 20)
 
 
-class Preview:
-    """Draws objects as they are finished, on a picture of at most 2,048 pixels a side."""
+class Preview(ExitStack):
+    """Draws objects as they are finished, on a picture of at most 2,048 pixels a side.
+
+    `finish` builds the file, and a clean exit puts it in place.
+    """
 
     def __init__(self, path: StrPath, scene: Scene, overwrite: bool) -> None:
+        super().__init__()
         self._path = Path(path)
         if self._path.suffix.lower() != ".png":
             raise OutputError(f"the preview is a PNG picture: end {path} with .png")
-        check_file(path, overwrite=overwrite)
         self._scene = scene
-        self._overwrite = overwrite
         self._scale = math.ceil(max(scene.region.width, scene.region.height) / LONGEST_SIDE)
         (top, bottom), (left, right) = scene.region.toranges()
         self._view = Window.from_slices(
@@ -37,6 +40,7 @@ class Preview:
             (left // self._scale, math.ceil(right / self._scale)),
         )
         self._lines = Image.new("L", (self._view.width, self._view.height))
+        self._staged = self.enter_context(staged_file(self._path, overwrite, [".aux.xml"]))
 
     def add(self, objects: Objects) -> None:
         """Draw objects that are in the scene's CRS."""
@@ -54,7 +58,7 @@ class Preview:
             # An object smaller than a pixel of the picture has no line to draw.
             draw.point(line[0].tolist(), fill=255)
 
-    def save(self) -> None:
+    def finish(self) -> None:
         """Read the scene, which must still be open, and write the picture."""
         picture = self._background()
         picture.paste(HALO, mask=self._lines.filter(ImageFilter.BoxBlur(1)))
@@ -62,11 +66,8 @@ class Preview:
         # The mark keeps a later run over this folder from taking the picture for a scene.
         mark = PngInfo()
         mark.add_text("RSISOD_PREVIEW", self._scene.name)
-        with staging(self._path) as folder, writing(self._path):
-            staged = folder / "new.png"
-            picture.save(staged, compress_level=3, pnginfo=mark)
-            check_file(self._path, overwrite=self._overwrite)
-            publish(staged, self._path.resolve(), {})
+        with writing(self._path):
+            picture.save(self._staged, compress_level=3, pnginfo=mark)
 
     def _background(self) -> Image.Image:
         picture = Image.new("RGB", self._lines.size)
