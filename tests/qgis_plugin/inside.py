@@ -51,6 +51,8 @@ def interface():
 def reset(**variables):
     """Start from an empty project, and from QGIS's environment with `variables` changed."""
     project.clear()
+    # QGIS 3.34 can crash when it rescales its last picture to a far-away extent.
+    utils.iface.mapCanvas().setRenderFlag(False)
     core.QgsSettings().remove("rsisod")
     os.environ.clear()
     os.environ.update({**original_environment, **variables})
