@@ -25,7 +25,7 @@ def run_detection(
     reporter: Reporter,
 ) -> Summary:
     """Detect objects in scenes, going on from the blocks that an interrupted run finished."""
-    sources = find_sources(scenes)
+    sources = find_sources(scenes, crs=reading.crs)
     outputs.check_against(sources, reading.aoi)
     count, announced = len(sources), False
 

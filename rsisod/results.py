@@ -179,10 +179,12 @@ class Results(ExitStack):
         return traced.pieces
 
     def _emit(self, objects: Objects) -> None:
-        self.summary.count += len(objects)
-        if self._outputs.keep:
-            self.summary.objects.append(objects)
+        assert self._first is not None
+        # Counted last, as objects that have no place in the layer's CRS make their scene fail.
+        kept = [objects.to_crs(self._first.crs)] if self._outputs.keep else []
         if self._writer:
             self._writer.write(objects)
+        self.summary.objects += kept
+        self.summary.count += len(objects)
         if self._preview:
             self._preview.add(objects)

@@ -41,7 +41,7 @@ def info(
         from rsisod.scene import find_sources, open_scene
 
         reading = options.read_options(bands, value_range, nodata, crs, resolution, aoi)
-        sources = find_sources([scene])
+        sources = find_sources([scene], crs=crs)
         summary, lines, facts_of_all = Summary(), [], []
         for source in sources:
             with summary.excusing(source, len(sources)), open_scene(source, reading) as opened:

@@ -25,12 +25,16 @@ def read_layer(path: str | os.PathLike[str]) -> "GeoDataFrame":
     import geopandas
     import pyogrio
     from pyogrio.errors import DataLayerError, DataSourceError
+    from pyogrio.util import vsi_path
     from shapely.errors import GEOSException
 
     file, _, layer = os.fspath(path).partition(_LAYER_MARK)
     name = display_name(file)
     if is_local(file) and not os.path.lexists(file):
         raise InputError(f"{file} does not exist: check the path")
+    if os.path.lexists(file) and "!" in file and "!" not in vsi_path(file):
+        # pyogrio would read whatever the rest of the path names.
+        raise InputError(f'{file} cannot be read with a "!" in its path: rename or move it')
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # GDAL's remarks on open rings, which are mended.

@@ -17,6 +17,7 @@ from rasterio.io import DatasetReader
 from rasterio.windows import Window
 
 from rsisod.errors import SceneError
+from rsisod.scene.bands import choose_bands
 from rsisod.scene.files import open_dataset, reading
 from rsisod.scene.raster import Tile
 
@@ -41,10 +42,9 @@ class Header:
         """Take the header of an open file."""
         # Deliveries often give an alpha band only to the tiles along their edge.
         alpha = dataset.count > 1 and dataset.colorinterp[-1] == ColorInterp.alpha
-        facts = dataset.dtypes, dataset.colorinterp, dataset.descriptions
-        layout = tuple(
-            fact[: dataset.count - alpha] for fact in (*facts, dataset.scales, dataset.offsets)
-        )
+        count = dataset.count - alpha
+        facts = dataset.dtypes, dataset.scales, dataset.offsets
+        layout = (*(fact[:count] for fact in facts), _band_order(dataset, count))
         return cls(
             path, dataset.width, dataset.height, dataset.transform, dataset.crs, layout, alpha
         )
@@ -56,6 +56,15 @@ class Header:
         a, b, _, d, e, _ = (~self.transform @ other.transform)[:6]
         drift = max(abs(a - 1), abs(b), abs(d), abs(e - 1)) * max(other.width, other.height)
         return drift < 0.25 and self.layout == other.layout and self.crs == other.crs
+
+
+def _band_order(dataset: DatasetReader, count: int) -> tuple[Any, ...]:
+    """Give what the bands' labels come to, since programs label the same bands differently."""
+    try:
+        bands = choose_bands(dataset, None)
+    except SceneError:
+        return tuple(dataset.descriptions[:count])
+    return bands.indexes, bands.palette
 
 
 def place_tiles(headers: list[Header]) -> tuple[Tile, ...]:

@@ -33,7 +33,7 @@ def open_scene(source: Source | str | os.PathLike[str], options: ReadOptions = _
         InputError: The area of interest cannot be read.
     """
     if not isinstance(source, Source):
-        found = find_sources([source])
+        found = find_sources([source], crs=options.crs)
         if len(found) > 1:
             name = display_name(os.fspath(source))
             raise SceneError(f"{name} holds {len(found)} separate scenes: name one of them")

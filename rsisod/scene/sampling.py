@@ -1,6 +1,7 @@
 """Bounded looks at a scene, from which the rules for all of it are decided."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -84,7 +85,15 @@ def alpha_threshold(raster: Raster, region: Window, dtype: str) -> float | None:
         tiles, Bands((raster.bands.alpha,), "alpha"), dtype, math.nan, handles=raster.handles
     )
     values, valid = sample(band, region)
-    shown = values[0][valid & (values[0] > 0)]
+    threshold = _opaque_from(values[0][valid])
+    if threshold and region != raster.extent and (values[0][valid] < threshold).any():
+        # A small area can mislead: a lake has no near infrared, and crops saturate it.
+        return alpha_threshold(raster, raster.extent, dtype)
+    return threshold
+
+
+def _opaque_from(alphas: NDArray[Any]) -> float | None:
+    shown = alphas[alphas > 0]
     if not shown.size:
         return 1.0
     top = float(shown.max())

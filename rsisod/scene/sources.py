@@ -42,7 +42,7 @@ class Source:
 
 
 def find_sources(
-    paths: Sequence[str | os.PathLike[str]], exclude: Collection[Path] = ()
+    paths: Sequence[str | os.PathLike[str]], exclude: Collection[Path] = (), crs: str | None = None
 ) -> list[Source]:
     """Expand folders, and join touching tiles into mosaics.
 
@@ -52,6 +52,7 @@ def find_sources(
     Args:
         paths: Files, URLs and folders. Only the rasters directly in a folder count.
         exclude: Files to pass over in folders. Our own outputs always are.
+        crs: The CRS that the user assigns to them all, whatever their own.
     """
     named = _expand(paths, {Path(path).resolve() for path in exclude})
     files: dict[str, tuple[Path, ...]] = {}
@@ -68,7 +69,8 @@ def find_sources(
                     mapped.add(path)
                 if len(named) > 1:  # A damaged tile must not take its mosaic down with it.
                     check_complete(dataset, path)
-                    headers.append(Header.from_dataset(dataset, path))
+                    header = Header.from_dataset(dataset, path)
+                    headers.append(replace(header, crs=None) if crs else header)
         except SceneError:
             continue
     # A VRT in a folder stands for its sources there, which would otherwise be done twice.

@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+import sys
 from contextlib import closing
 
 import geopandas
@@ -12,7 +13,7 @@ import rasterio.shutil
 import shapely
 
 import rsisod
-from rsisod.errors import OutputError, SceneError
+from rsisod.errors import InputError, OutputError, SceneError
 from rsisod.vector import SaliencyWriter
 from rsisod.vector.output import geopackage
 from tests.inference.helpers import UTM, At, write_scene
@@ -113,3 +114,13 @@ def test_vectorize_has_the_size_limit(tmp_path):
     (tmp_path / "huge.vrt").write_text(f"<VRTDataset {size}>{band}</VRTDataset>")
     with pytest.raises(SceneError, match=r"limit of 10\^12"):
         rsisod.vectorize("huge.vrt")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="pyogrio leaves Windows paths alone")
+def test_an_exclamation_mark_is_never_taken_for_an_archive(tmp_path):
+    (tmp_path / "!work").mkdir()
+    detect(out="!work/objects.shp")
+    with pytest.raises(InputError, match='"!" in its path'):
+        detect(aoi="!work/objects.shp")
+    (tmp_path / "!work").rename("work")
+    assert geopandas.read_file("work/objects.shp").area.tolist() == [50]

@@ -208,6 +208,13 @@ class TestSeveralScenes:
         with pytest.warns(UserWarning, match="plain.tif.* CRS"):
             assert len(rsisod.detect([*scenes, plain], model=red)) == 3
 
+    def test_one_with_no_place_in_the_first_crs_is_left_out(self, tmp_path, red, scenes):
+        equator = Affine(0.5, 0, 500_000, 0, -0.5, 1000)
+        far = write_scene(tmp_path / "far.tif", squares(200), equator, "EPSG:32646")
+        with pytest.warns(UserWarning, match="far.tif cannot be placed"):
+            found = rsisod.detect([scenes[0], far], model=red, out=tmp_path / "all.gpkg")
+        assert (found.scene.tolist(), found.attrs["failed"]) == (["a.tif"], ["far.tif"])
+
     def test_none_readable_writes_nothing(self, tmp_path, red):
         for name in "ab":
             (tmp_path / f"{name}.tif").write_text("not a raster")

@@ -10,7 +10,7 @@ from affine import Affine
 
 from rsisod.errors import SceneError
 from rsisod.scene import find_sources, open_scene
-from tests.scene.rasters import ORIGIN, cut, diamond, photo, read, write
+from tests.scene.rasters import ORIGIN, UTM, cut, diamond, photo, read, write
 
 
 def names(*paths, **keywords):
@@ -60,6 +60,20 @@ def test_only_the_edge_tile_has_an_alpha_band(tmp_path):
         read(tmp_path, bands=(4, 1, 2))
 
 
+@pytest.mark.parametrize(
+    ("odd", "options"),
+    [
+        ({"photometric": "minisblack"}, {}),
+        ({"descriptions": ("0_0_1", "0_0_2", "0_0_3")}, {}),
+        ({"crs": None}, {"crs": UTM}),
+    ],
+)
+def test_a_tile_that_is_only_labelled_differently_joins_the_rest(tmp_path, odd, options):
+    first, _ = cut(photo(), tmp_path, [0], [0, 80])
+    write(first, photo()[:, :, :80], **odd)
+    assert np.array_equal(read(tmp_path, **options).rgb, photo())
+
+
 def test_more_tiles_than_open_files(tmp_path):
     cut(photo(), tmp_path, range(0, 120, 20), range(0, 160, 40))
     assert np.array_equal(read(tmp_path).rgb, photo())
@@ -72,10 +86,15 @@ def test_more_tiles_than_open_files(tmp_path):
         {"transform": ORIGIN @ Affine.translation(160, 120)},
         {"transform": ORIGIN @ Affine.translation(160, 0) @ Affine.scale(1.1)},
         {"transform": ORIGIN @ Affine.translation(160, 0), "crs": "EPSG:32634"},
+        {
+            "transform": ORIGIN @ Affine.translation(160, 0),
+            "photometric": "minisblack",
+            "descriptions": ("blue", "green", "red"),
+        },
         {"transform": ORIGIN @ Affine.translation(70, 0)},
         {"transform": ORIGIN},
     ],
-    ids=["gap", "corner", "resolution", "crs", "another date", "same ground"],
+    ids=["gap", "corner", "resolution", "crs", "band order", "another date", "same ground"],
 )
 def test_files_that_are_not_tiles_stay_apart(tmp_path, other):
     write(tmp_path / "a.tif", photo())

@@ -1,13 +1,15 @@
+import geopandas
 import numpy as np
 import pytest
 import rasterio.shutil
+import shapely
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from rasterio.windows import Window
 
 from rsisod.scene import Patch, fill_invalid, open_scene
-from tests.scene.rasters import diamond, difference, photo, read, write
+from tests.scene.rasters import ORIGIN, UTM, diamond, difference, photo, read, write
 
 FOOTPRINT = diamond(120, 160)
 
@@ -74,6 +76,9 @@ def test_near_infrared_tagged_as_alpha_masks_nothing(tmp_path):
     with open_scene(write(tmp_path / "a.tif", np.concatenate([photo(), nir]))) as scene:
         assert scene.read(scene.region).valid.all()
         assert "band 4 is tagged alpha but is no mask" in scene.describe()
+    lake = shapely.box(*ORIGIN @ (40, 80), *ORIGIN @ (80, 40))
+    geopandas.GeoSeries([lake], crs=UTM).to_file(tmp_path / "lake.fgb")
+    assert read(tmp_path / "a.tif", aoi=tmp_path / "lake.fgb").valid.all()
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,10 @@ Importing this module loads pyarrow and pyogrio, which a GeoPackage does without
 """
 
 import json
+import tempfile
 import warnings
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import pyarrow as pa
@@ -13,6 +15,7 @@ import pyogrio
 import shapely
 from pyarrow import parquet
 from pyogrio.errors import DataLayerError, DataSourceError
+from pyogrio.util import vsi_path
 
 from rsisod.vector.objects import COLUMNS
 from rsisod.vector.output.spool import Spool
@@ -34,7 +37,20 @@ def write_format(
     elif driver == "GeoJSON":
         _write_geojson(spool, path, layer)
     else:
-        _write_with_gdal(driver, spool, path, layer, metadata)
+        with _plain_route(path) as route:
+            _write_with_gdal(driver, spool, route, layer, metadata)
+
+
+@contextmanager
+def _plain_route(path: Path) -> Iterator[Path]:
+    """Yield a path to the same file that pyogrio does not split, as it does at a "!"."""
+    if vsi_path(str(path)) == str(path):
+        yield path
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        link = Path(folder, "link")
+        link.symlink_to(path.parent)
+        yield link / path.name
 
 
 def _batches(spool: Spool) -> Iterator[pa.RecordBatch]:
