@@ -27,7 +27,8 @@ def sample(source: Tensor, dy: Tensor, dx: Tensor, padding: str) -> Tensor:
     x = ((cols + dx.float() + 0.5) / width).flatten(1, 2)
     if torch.onnx.is_in_onnx_export():
         return _gather(source, y, x, padding)
-    grid = 2 * torch.stack([x, y], dim=-1) - 1
+    # A NaN position makes grid_sample's backward pass write outside its array on a CPU.
+    grid = 2 * torch.stack([x, y], dim=-1).nan_to_num(0, 0, 0) - 1
     return F.grid_sample(source.float(), grid, padding_mode=padding, align_corners=False)
 
 
