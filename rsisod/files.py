@@ -7,6 +7,8 @@ from pathlib import Path
 
 from rsisod.errors import OutputError
 
+StrPath = str | os.PathLike[str]
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:

@@ -13,9 +13,8 @@ from pathlib import Path
 from rsisod.datasets.layout import LAYOUT_WORDS, Part, find_parts, split_pairs, words
 from rsisod.datasets.pictures import Pair
 from rsisod.errors import DatasetError
+from rsisod.files import StrPath
 from rsisod.progress import Reporter
-
-StrPath = str | os.PathLike[str]
 
 _DUPLICATE = "0003"  # In both sets, this training image is test image 0005.
 

@@ -11,12 +11,11 @@ from rsisod.datasets.ground import LabelledScene
 from rsisod.datasets.masks import MaskLabels, find_masks
 from rsisod.datasets.polygons import Shapes, read_polygons
 from rsisod.errors import DatasetError
+from rsisod.files import StrPath
 from rsisod.progress import Reporter
 from rsisod.scene import OutsideAoiError, ReadOptions, Scene, Source, find_sources, open_scene
 from rsisod.scene.aoi import read_aoi, to_grid
 from rsisod.scene.files import display_name
-
-StrPath = str | os.PathLike[str]
 
 _DEFAULTS = ReadOptions()
 
@@ -41,7 +40,7 @@ def open_labelled(
     """
     reporter = reporter or Reporter()
     masks = find_masks(labels)
-    sources = find_sources(images, exclude=masks)
+    sources = find_sources(images, exclude=masks, crs=options.crs)
     if {mask.resolve() for mask in masks} & {file for source in sources for file in source.files}:
         raise DatasetError("--labels holds the images too: keep the masks in a folder of their own")
     placer = (

@@ -64,7 +64,7 @@ class MaskRaster:
             return read_mask(self.path), everywhere
         values = dataset.read(1)
         known = (dataset.read_masks(1) > 0) & np.isfinite(values)
-        objects = foreground(np.where(known, values, 0))
+        objects = foreground(np.where(known, values, 0), self.path)
         # GIS tools often write the background as nodata; then nothing else is background.
         return objects, known if (known & ~objects).any() else everywhere
 

@@ -72,14 +72,14 @@ def read_mask(path: Path) -> NDArray[np.bool_]:
     """Return the foreground: white or colour on black or transparent, or class numbers."""
     with open_picture(path) as picture:
         if picture.mode.startswith(("I", "F")) or picture.mode == "L":
-            return foreground(np.asarray(picture))
+            return foreground(np.asarray(picture), path)
         rgba = np.asarray(picture.convert("RGBA"))
     alpha = rgba[..., 3:]
     shown = alpha > alpha.max() // 2
     rgb = rgba[..., :3] * shown
     brightest = rgb.max(axis=2)
     if (brightest - rgb.min(axis=2)).max() < _DARK:
-        painted = foreground(np.asarray(Image.fromarray(rgb).convert("L")))
+        painted = foreground(np.asarray(Image.fromarray(rgb).convert("L")), path)
         unclear = not painted.any() and shown.any() and not shown.all()
     else:
         painted = brightest >= _DARK
@@ -91,12 +91,17 @@ def read_mask(path: Path) -> NDArray[np.bool_]:
     return painted
 
 
-def foreground(values: NDArray[Any]) -> NDArray[np.bool_]:
+def foreground(values: NDArray[Any], path: Path) -> NDArray[np.bool_]:
     """Binarise one band: above mid-grey in a black-and-white mask, above 0 among class numbers."""
     peak = np.nanmax(values, initial=0)
     if values.dtype.kind == "f" and peak <= 1:
         return values > 0.5
     if peak == 65535:
         return values > 128 * 257
+    if peak == 255 and (values == 1).any() and not ((values > 1) & (values < 255)).any():
+        raise DatasetError(
+            f"{path} holds 0, 1 and 255, and either of the last two could mark the objects: "
+            "save it with two values"
+        )
     # Instance numbers can pass 128 too, but only white reaches the top of the range.
     return values > (128 if 250 <= peak <= 255 else 0)

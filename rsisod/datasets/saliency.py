@@ -7,18 +7,11 @@ import matplotlib.pyplot as plt
 import numpy as np
 import torch
 from matplotlib.figure import Figure
-from PIL import Image
 from torchgeo.datasets import NonGeoDataset
 
-from rsisod.datasets.catalog import (
-    BENCHMARKS,
-    StrPath,
-    benchmark_pairs,
-    find_pairs,
-    folder_pairs,
-)
+from rsisod.datasets.catalog import BENCHMARKS, benchmark_pairs, folder_pairs
 from rsisod.datasets.pictures import Pair
-from rsisod.progress import Reporter
+from rsisod.files import StrPath
 
 Sample = dict[str, Any]
 Transforms = Callable[[Sample], Sample]
@@ -47,11 +40,6 @@ class SaliencyDataset(NonGeoDataset):
             "mask": torch.from_numpy(mask).long(),
         }
         return self.transforms(sample) if self.transforms else sample
-
-    def load(self, index: int) -> tuple[Image.Image, Image.Image]:
-        """Return the RGB image and its mask (mode L, 0 or 255), without the transforms."""
-        image, mask = self.pairs[index].read()
-        return image, Image.fromarray(mask * np.uint8(255))
 
     def plot(self, sample: Sample, show_titles: bool = True, suptitle: str | None = None) -> Figure:
         """Draw a sample's image, mask and, if it has one, `prediction` side by side."""
@@ -120,13 +108,3 @@ class EORSSD(_Published):
     """ORSSD extended to 2,000 images by Zhang et al., IEEE TIP 30, 2021."""
 
     key = "eorssd"
-
-
-def open_dataset(
-    dataset: StrPath,
-    root: StrPath | None = None,
-    split: str = "train",
-    reporter: Reporter | None = None,
-) -> SaliencyDataset:
-    """Open `eorssd` or `orssd`, downloading it if missing, or a folder of images and masks."""
-    return SaliencyDataset(find_pairs(dataset, root, split, reporter))

@@ -6,8 +6,8 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
 
-from rsisod.datasets import ORSSD, open_dataset
-from rsisod.datasets.catalog import BENCHMARKS, blob_id
+from rsisod.datasets import ORSSD
+from rsisod.datasets.catalog import BENCHMARKS, blob_id, find_pairs
 from rsisod.errors import DatasetError
 from tests.datasets.folders import write_pairs
 
@@ -43,10 +43,10 @@ def test_blob_id_is_gits(tmp_path):
 
 
 def test_a_missing_data_set_is_downloaded_once(served, cache):
-    assert open_dataset("orssd", None, "test").ids == ["0020", "0021"]
+    assert [pair.id for pair in find_pairs("orssd", None, "test")] == ["0020", "0021"]
     assert [path.name for path in cache.iterdir()] == ["ORSSD"]
     shutil.rmtree(served)
-    assert len(open_dataset("ORSSD", None, "train")) == 9
+    assert len(find_pairs("ORSSD", None, "train")) == 9
 
 
 @pytest.mark.parametrize("root", ["data", "data/ORSSD"])

@@ -171,3 +171,19 @@ def test_a_painted_mask_follows_a_south_up_image(tmp_path):
     sample = whole([image], tmp_path / "mask.png")
     np.testing.assert_array_equal(sample["mask"], truth())
     np.testing.assert_array_equal(sample["image"][0] == 1, truth())
+
+
+def test_tiles_with_different_wrong_tags_join_under_the_users_crs(tmp_path, labels):
+    left = write_raster(tmp_path / "left.tif", pixels()[..., :128], crs="EPSG:32634")
+    grid = GRID @ Affine.translation(128, 0)
+    right = write_raster(tmp_path / "right.tif", pixels()[..., 128:], grid, "EPSG:32635")
+    np.testing.assert_array_equal(whole([left, right], labels, crs="EPSG:32633")["mask"], truth())
+
+
+def test_a_mask_of_0_1_and_255_needs_its_nodata_tag(image, tmp_path):
+    values = truth().astype(np.uint8)
+    values[120:] = 255
+    with pytest.raises(InputError, match="holds 0, 1 and 255"):
+        whole([image], write_raster(tmp_path / "untagged.tif", values))
+    sample = whole([image], write_raster(tmp_path / "tagged.tif", values, nodata=255))
+    np.testing.assert_array_equal(sample["mask"], truth())

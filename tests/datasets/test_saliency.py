@@ -3,7 +3,8 @@ import pytest
 import torch
 from torchgeo.datasets import NonGeoDataset
 
-from rsisod.datasets import EORSSD, ORSSD, MaskFolder, open_dataset
+from rsisod.datasets import EORSSD, ORSSD, MaskFolder
+from rsisod.datasets.catalog import find_pairs
 from rsisod.errors import DatasetError
 from tests.datasets.folders import square, write_benchmark, write_pairs
 
@@ -18,9 +19,6 @@ def test_a_sample_holds_the_files_pixels(tmp_path):
     assert (sample["image"].dtype, sample["mask"].dtype) == (torch.float32, torch.long)
     np.testing.assert_array_equal(sample["mask"], square(22))
     np.testing.assert_array_equal(sample["image"], square(22) * np.array([[[1]], [[0]], [[0]]]))
-    image, mask = dataset.load(1)
-    assert (image.mode, mask.mode) == ("RGB", "L")
-    np.testing.assert_array_equal(mask, square(22) * 255)
 
 
 def test_transforms_and_plot(tmp_path):
@@ -94,8 +92,8 @@ def test_duts(tmp_path):
     for name, numbers in ("DUTS-TR", range(10)), ("DUTS-TE", [11]):
         write_pairs(tmp_path / name / f"{name}-Image", tmp_path / name / f"{name}-Mask", numbers)
     (tmp_path / "DUTS-TE" / "DUTS-TE-Mask" / "0011.jpg").write_text("a stray twin")
-    assert [len(open_dataset(tmp_path, None, split)) for split in SPLITS] == [9, 1, 1]
-    assert open_dataset("DUTS-TE", tmp_path, "test").ids == ["0011"]
+    assert [len(MaskFolder(tmp_path, split)) for split in SPLITS] == [9, 1, 1]
+    assert [pair.id for pair in find_pairs("DUTS-TE", tmp_path, "test")] == ["0011"]
     with pytest.raises(DatasetError, match="no test images, only train"):
         MaskFolder(tmp_path / "DUTS-TR", "test")
 
