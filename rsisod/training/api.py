@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from rsisod.errors import InputError, needs_extra
+from rsisod.files import StrPath
 from rsisod.progress import Reporter
-
-StrPath = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
@@ -42,8 +41,9 @@ class DataOptions:
             raise InputError(
                 "there is nothing to train on: give --dataset, or --images and --labels"
             )
-        if self.dataset is not None and (self.images or self.labels or self.reading):
-            others = ["images", "labels", *(key.replace("_", "-") for key in self.reading)]
+        others = [key for key in ("images", "labels") if getattr(self, key)]
+        others += [key.replace("_", "-") for key in self.reading]
+        if self.dataset is not None and others:
             raise InputError(f"--dataset cannot go with --{' or --'.join(others)}: give one kind")
 
 
@@ -111,9 +111,6 @@ def train(
     }
     given = {key: value for key, value in reading.items() if value is not None}
     data = DataOptions(dataset, root, images, labels, given)
-    with needs_extra("train", "training"):
-        from rsisod.training.run import run
-
     options = {
         "model": None if model is None else os.fspath(model),
         "epochs": epochs,
@@ -121,4 +118,7 @@ def train(
         "seed": seed,
         "devices": devices,
     }
-    return run(data, config, options, out, device, resume, overwrite, reporter or Reporter())
+    with needs_extra("train", "training"):
+        from rsisod.training.run import run
+
+        return run(data, config, options, out, device, resume, overwrite, reporter or Reporter())

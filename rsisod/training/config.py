@@ -1,6 +1,5 @@
 """The training recipe: YAML files that options override."""
 
-import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -19,6 +18,7 @@ from pydantic import (
 )
 
 from rsisod.errors import InputError
+from rsisod.files import StrPath
 from rsisod.models.info import Fusion
 from rsisod.models.locate import DEFAULT_MODEL, is_architecture
 
@@ -122,7 +122,7 @@ class Config(_Section):
 
 
 def load_config(
-    file: str | os.PathLike[str] | None, options: Mapping[str, Any], *, layers: bool = False
+    file: StrPath | None, options: Mapping[str, Any], *, layers: bool = False
 ) -> Config:
     """Lay the options over the file, and both over the recipe that comes with the model.
 
@@ -150,14 +150,28 @@ def load_config(
         raise InputError(_explain(error)) from error
 
 
-def read_settings(file: str | os.PathLike[str]) -> dict[str, Any]:
+class _Loader(yaml.SafeLoader):
+    """Refuses a repeated key, of which PyYAML would keep only the last."""
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node = super().compose_mapping_node(anchor)
+        lines: dict[str, int] = {}
+        for key, _ in node.value:
+            name, line = str(key.value), key.start_mark.line + 1
+            if name in lines:
+                raise yaml.YAMLError(f"{name!r} is set on lines {lines[name]} and {line}; keep one")
+            lines[name] = line
+        return node
+
+
+def read_settings(file: StrPath) -> dict[str, Any]:
     """Read a YAML file, or the file of that name in configs/."""
     path = Path(file)
     packaged = RECIPES / f"{path.stem}.yaml"
-    if not path.exists() and path.parent in (Path(), Path("configs")) and packaged.exists():
+    if not path.is_file() and path.parent in (Path(), Path("configs")) and packaged.exists():
         path = packaged
     try:
-        settings = yaml.safe_load(path.read_bytes()) or {}
+        settings = yaml.load(path.read_bytes(), _Loader) or {}
     except OSError as error:
         names = ", ".join(sorted(recipe.stem for recipe in RECIPES.glob("*.yaml")))
         raise InputError(

@@ -4,6 +4,7 @@ import logging
 import math
 import os
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -17,7 +18,7 @@ from rsisod.progress import Reporter
 from rsisod.training.config import Config
 from rsisod.training.folder import RunFolder
 from rsisod.training.monitor import Monitor
-from rsisod.training.samples import DrawNumbers, Draws, Source, to_tensors
+from rsisod.training.samples import DrawNumbers, Draws, Sample, Source, to_tensors
 from rsisod.training.task import SaliencyTask
 
 
@@ -36,20 +37,26 @@ def choose_accelerator(device: str, count: int) -> str:
     return chosen
 
 
+def create_task(
+    network: Network, teacher: Network | None, source: Source, config: Config
+) -> SaliencyTask:
+    """Return the task, with the number of steps that its epochs make on `source`."""
+    total_steps = config.epochs * _epoch_steps(source, config) if config.epochs else None
+    return SaliencyTask(network, config, total_steps, teacher)
+
+
 def fit(
-    network: Network,
-    teacher: Network | None,
+    task: SaliencyTask,
     source: Source,
-    config: Config,
+    held_out: Sequence[Sample],
     folder: RunFolder,
     accelerator: str,
     reporter: Reporter,
-) -> SaliencyTask:
-    """Train from the folder's checkpoint, if it has one, and return the finished task."""
+) -> None:
+    """Train to the end, from the folder's checkpoint if it has one."""
+    config = task.config
     step_samples = config.batch_size * config.devices
-    epoch_steps = math.ceil(len(source) * config.repeats / step_samples)
-    total_steps = config.epochs * epoch_steps if config.epochs else None
-    task = SaliencyTask(network, config, total_steps, teacher)
+    epoch_steps = _epoch_steps(source, config)
     for name in ("lightning.pytorch", "lightning.fabric"):
         logging.getLogger(name).setLevel(logging.ERROR)
     with warnings.catch_warnings():
@@ -69,13 +76,16 @@ def fit(
             pin_memory=accelerator == "cuda",
         )
         validation: DataLoader[Any] = DataLoader(
-            source.validation(),  # type: ignore[arg-type]
+            held_out,  # type: ignore[arg-type]
             config.batch_size,
             collate_fn=lambda samples: [to_tensors(sample) for sample in samples],
         )
         checkpoint = folder.checkpoint if folder.checkpoint.exists() else None
         trainer.fit(task, training, validation, ckpt_path=checkpoint, weights_only=True)
-    return task
+
+
+def _epoch_steps(source: Source, config: Config) -> int:
+    return math.ceil(len(source) * config.repeats / (config.batch_size * config.devices))
 
 
 def _trainer(config: Config, accelerator: str, epoch_steps: int, monitor: Monitor) -> Trainer:

@@ -1,5 +1,6 @@
 """Training data from a user's rasters and labels."""
 
+import hashlib
 import math
 import statistics
 from collections.abc import Sequence
@@ -84,6 +85,15 @@ class LayerSource:
             with dataset.scene:  # Forked loader workers must inherit no open file.
                 samples.append(_to_sample(dataset.read((x, y))))
         return samples
+
+    def fingerprint(self) -> str:
+        digest = hashlib.sha256()
+        for dataset in (*self.train, *self.held_out):
+            digest.update(dataset.scene.describe().encode())
+            # Whole pixels, so that another version of PROJ makes no difference.
+            for shapes in dataset.objects, dataset.ground:
+                digest.update(np.rint(shapely.get_coordinates(shapes)).astype(np.int64).tobytes())
+        return digest.hexdigest()
 
     def describe_model(self, network: Network, info: ModelInfo) -> ModelInfo:
         info = replace(info, resolution=self._resolution)

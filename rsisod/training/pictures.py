@@ -1,5 +1,6 @@
 """Training data from a data set of labelled pictures, such as EORSSD."""
 
+import hashlib
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
@@ -69,6 +70,13 @@ class PictureSource:
                 Sample(np.asarray(resized), label, np.broadcast_to(np.uint8(255), label.shape))
             )
         return samples
+
+    def fingerprint(self) -> str:
+        digest = hashlib.sha256(b"%d" % len(self))
+        for pair in (*self._train, *self._held_out):
+            digest.update(repr((pair.id, pair.image.stat().st_size)).encode())
+            digest.update(pair.mask.read_bytes())
+        return digest.hexdigest()
 
     def describe_model(self, network: Network, info: ModelInfo) -> ModelInfo:
         return info

@@ -12,14 +12,15 @@ import torch
 from rsisod._version import __version__
 from rsisod.datasets.catalog import find_pairs
 from rsisod.errors import ModelError
+from rsisod.files import StrPath
 from rsisod.models.export import export_onnx
 from rsisod.models.file import load_trained, save_model
 from rsisod.models.info import ModelInfo
-from rsisod.models.locate import run_files
+from rsisod.models.locate import is_architecture, run_files
 from rsisod.progress import Reporter
-from rsisod.training.api import DataOptions, StrPath, TrainingResult
+from rsisod.training.api import DataOptions, TrainingResult
 from rsisod.training.config import Config, load_config
-from rsisod.training.fit import choose_accelerator, fit
+from rsisod.training.fit import choose_accelerator, create_task, fit
 from rsisod.training.folder import RunFolder
 from rsisod.training.pictures import PictureSource
 from rsisod.training.samples import Source
@@ -47,6 +48,7 @@ def run(
     # With several devices, Lightning runs this whole program again for each further one.
     is_first = os.environ.get("LOCAL_RANK", "0") == "0"
     if is_first:
+        folder.check_inputs(config, config_file)
         folder.check(config, resume=resume, overwrite=overwrite)
     else:
         reporter = Reporter()
@@ -56,30 +58,46 @@ def run(
     network, info = starting_point(config, layers=layers, download=not resumes)
     teacher = load_trained(config.teacher)[0] if config.teacher else None
     source = _open_source(data, config, info, accelerator, reporter)
+    # Starting deletes an overwritten run's checkpoint, so all that can be refused comes first.
+    task, held_out = create_task(network, teacher, source, config), source.validation()
     if is_first:
-        folder.start(config, resume=resume)
+        fingerprint = source.fingerprint()
+        if resumes:
+            folder.check_data(fingerprint)
+        folder.start(config, fingerprint, resume=resume)
     verb = "resuming" if resumes else "training"
     reporter.message(f"{verb} {info.architecture} on {source.name}, on {accelerator}")
-    task = fit(network, teacher, source, config, folder, accelerator, reporter)
+    fit(task, source, held_out, folder, accelerator, reporter)
     if not is_first:
         raise SystemExit(0)
+    return _write_model(task, source, info, folder, accelerator, reporter)
 
+
+def _write_model(
+    task: SaliencyTask,
+    source: Source,
+    info: ModelInfo,
+    folder: RunFolder,
+    accelerator: str,
+    reporter: Reporter,
+) -> TrainingResult:
     trained = task.average.cpu().eval()
     provenance = {**info.provenance, **_provenance(task, source, accelerator)}
     info = source.describe_model(trained, replace(info, provenance=provenance))
     onnx_file, torch_file = run_files(folder.path)
     save_model(trained, info, torch_file)
+    onnx_file.unlink(missing_ok=True)  # An earlier run's file would be taken for this one's.
     try:
         export_onnx(trained, info, onnx_file)
     except ModelError as error:
         reporter.message(str(error))
-        onnx_file.unlink(missing_ok=True)  # An earlier run's file would be taken for this one's.
         return TrainingResult(folder.path, torch_file, task.scores)
     return TrainingResult(folder.path, onnx_file, task.scores)
 
 
 def _default_folder(config: Config) -> Path:
-    return Path("runs", re.sub(r"[^\w-]+", "-", Path(config.model).stem))
+    name = config.model if is_architecture(config.model) else Path(config.model).resolve().stem
+    return Path("runs", re.sub(r"[^\w-]+", "-", name))
 
 
 def _open_source(

@@ -40,6 +40,9 @@ class Source(Protocol):
     def validation(self) -> Sequence[Sample]:
         """Return the held-out samples: each image a window square, its label of any size."""
 
+    def fingerprint(self) -> str:
+        """Return a digest that changes with the data, but not when its folder moves."""
+
     def describe_model(self, network: Network, info: ModelInfo) -> ModelInfo:
         """Return `info` with whatever this data decides about the trained network's use."""
 

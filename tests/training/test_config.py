@@ -58,6 +58,8 @@ def test_a_config_reads_the_same_however_it_was_saved(tmp_path, encoding, newlin
         ("epochs: 0", "epochs: input should be greater than 0"),
         ("optimizer: {rate: .nan}", "optimizer.rate"),
         ("epochs: null", "set epochs or max_time"),
+        ("loss: {auxiliary: 1}\nloss: {attention_weighted: 2}", "'loss' is set on lines 1 and 2"),
+        ("optimizer:\n  rate: 1\n  'rate': 2", "'rate' is set on lines 2 and 3"),
         ("- 1", "key: value"),
         ("a: [", "is not YAML"),
         ("a: !!python/object/apply:os.getcwd []", "is not YAML"),
@@ -71,3 +73,9 @@ def test_a_bad_config_names_its_fault(tmp_path, text, cause):
 def test_a_missing_config_lists_the_recipes():
     with pytest.raises(InputError, match=r"nothing\.yaml cannot be read.*alnet-lite"):
         load_config("nothing.yaml", {})
+
+
+def test_a_folder_does_not_hide_the_recipe_of_its_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "alnet-r").mkdir()
+    assert load_config("alnet-r", {}).batch_size == 30

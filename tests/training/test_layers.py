@@ -47,6 +47,13 @@ def test_crops_fit_their_labels_and_never_show_validation_ground(tmp_path):
     assert not columns & set(np.unique(image[..., 1]))
 
 
+def test_the_fingerprint_follows_the_labels_and_the_reading_but_not_the_folder(tmp_path):
+    own = open_source(tmp_path / "a").fingerprint()
+    assert open_source(tmp_path / "b").fingerprint() == own
+    assert open_source(tmp_path / "c", BOXES[1:]).fingerprint() != own
+    assert open_source(tmp_path / "d", bands=(3, 2, 1)).fingerprint() != own
+
+
 def test_ground_outside_the_aoi_has_no_weight(tmp_path):
     source = open_source(tmp_path, aoi=write_layer(tmp_path / "aoi.gpkg", [(100, 0, 150, 128)]))
     crops = [source.draw(0, np.random.default_rng(seed)) for seed in range(20)]

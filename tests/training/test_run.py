@@ -3,6 +3,7 @@
 import csv
 import itertools
 import json
+import shutil
 import subprocess
 import sys
 import time
@@ -135,6 +136,53 @@ def test_an_earlier_run_is_kept(train):
     assert torch.equal(weights(out), before)
     assert not torch.equal(weights(train(seed=1, overwrite=True).out), before)
     assert len(history(out)) == 2
+
+
+def contents(folder):
+    return {file.name: file.read_bytes() for file in folder.iterdir()}
+
+
+def test_a_refused_run_leaves_the_earlier_one_as_it_was(train, squares, tmp_path):
+    out = train().out
+    before = contents(out)
+    for model in out, out / "model.onnx":
+        with pytest.raises(OutputError, match="would replace its input"):
+            rsisod.train(squares, model=model, out=out, overwrite=True)
+    with pytest.raises(OutputError, match="would replace its input"):
+        train(changes={"teacher": str(out)}, overwrite=True)
+    with pytest.raises(InputError, match="no module 'stem'"):
+        train(changes={"optimizer": {"frozen": ["stem"]}}, overwrite=True)
+    moved = shutil.copytree(squares, tmp_path / "moved")
+    shutil.copy(moved / "masks/1.png", moved / "masks/2.png")
+    with pytest.raises(InputError, match="had other images, labels"):
+        rsisod.train(moved, out=out, resume=True, device="cpu")
+    assert contents(out) == before
+
+    shutil.copy(squares / "masks/2.png", moved / "masks/2.png")
+    rsisod.train(moved, out=out, resume=True, epochs=3, device="cpu")
+    assert len(history(out)) == 3
+    (out / "last.ckpt").unlink()
+    with pytest.raises(OutputError, match="no checkpoint to resume from"):
+        train(resume=True)
+
+
+def test_a_users_own_files_in_the_folder_are_kept(squares, config, tmp_path):
+    recipe = config().rename(tmp_path / "config.yaml")
+    with pytest.raises(OutputError, match="would replace its input"):
+        rsisod.train(squares, config=recipe, out=tmp_path, overwrite=True)
+    recipe = recipe.rename(tmp_path / "mine.yaml")
+    (tmp_path / "history.csv").write_text("mine")
+    with pytest.raises(OutputError, match=r"history\.csv exists"):
+        rsisod.train(squares, config=recipe, out=tmp_path)
+    assert (tmp_path / "history.csv").read_text() == "mine"
+
+
+def test_a_quiet_run_prints_nothing_and_goes_to_the_models_folder(squares, config, tmp_path):
+    recipe = config(model="smp:unet/tu-test_resnet", network={}, epochs=1)
+    arguments = command("--dataset", squares, "--config", recipe, "--quiet")
+    done = subprocess.run(arguments, capture_output=True, text=True, cwd=tmp_path)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+    assert (tmp_path / "runs/smp-unet-tu-test_resnet/model.onnx").exists()
 
 
 def test_a_nan_loss_stops_the_run_and_keeps_the_last_good_checkpoint(train, tmp_path, monkeypatch):
