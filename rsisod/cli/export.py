@@ -7,7 +7,7 @@ from typer import Option
 
 from rsisod.cli.common import Json, Overwrite, Quiet, Verbose, command
 from rsisod.errors import OutputError, needs_extra
-from rsisod.models.locate import DEFAULT_MODEL
+from rsisod.models.locate import DEFAULT_MODEL, locate_model
 
 
 def export(
@@ -28,6 +28,9 @@ def export(
     with command(quiet=quiet, json=json, verbose=verbose) as console:
         if out.suffix.lower() != ".onnx":
             raise OutputError(f"{out} is not an ONNX name: end --out with .onnx")
+        files = locate_model(model)
+        if out.exists() and out.samefile(files.torch or files.onnx or model):
+            raise OutputError(f"{out} is the model that is read: choose another --out")
         if out.exists() and not overwrite:
             raise OutputError(f"{out} exists: pass --overwrite to replace it")
         with needs_extra("train", "export"):

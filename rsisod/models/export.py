@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from rsisod.errors import ModelError
 from rsisod.files import replacing
+from rsisod.models.alnet import ALNet
 from rsisod.models.base import Network
 from rsisod.models.info import ModelInfo
 
@@ -43,9 +44,12 @@ def export_onnx(
         network: The network, which is left as it is.
         info: Its description; the input is `info.window` pixels square.
         path: The file to write.
-        any_size: Leave the height and width free. Deepness needs them fixed.
+        any_size: Leave an ALNet's height and width free. Deepness needs them fixed.
         half: Store the kernels in half precision. The graph still computes in float32.
     """
+    if any_size and not isinstance(network, ALNet):
+        # The trace of another network may hold its window's size as a constant.
+        raise ModelError(f"{info.architecture} exports at one size only: leave --any-size out")
     network = copy.deepcopy(network).cpu().float().eval()
     axes = {0: "batch", 2: "height", 3: "width"} if any_size else {0: "batch"}
     try:

@@ -4,7 +4,7 @@ from typing import Any, get_type_hints
 
 from pydantic import TypeAdapter, ValidationError
 
-from rsisod.errors import ModelError
+from rsisod.errors import ModelError, needs_extra
 from rsisod.models.alnet import ALNet
 from rsisod.models.base import Network
 from rsisod.models.fipgnet import FIPGNet
@@ -34,7 +34,8 @@ def full_options(name: str, options: dict[str, Any]) -> dict[str, Any]:
 def build_network(name: str, pretrained: bool, options: dict[str, Any]) -> Network:
     """Build the network `name`; see `rsisod.models.create_model`."""
     if name.startswith("smp:"):
-        from rsisod.models.smp import SmpNetwork
+        with needs_extra("train", name):
+            from rsisod.models.smp import SmpNetwork
 
         _check(name, options, types={})
         return SmpNetwork(name, pretrained)

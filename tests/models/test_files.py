@@ -7,8 +7,11 @@ import onnx
 import pytest
 import torch
 from safetensors.torch import save_file
+from typer.testing import CliRunner
 
+from rsisod.cli import app
 from rsisod.errors import ModelError
+from rsisod.models.base import Network
 from rsisod.models.export import export_onnx
 from rsisod.models.file import load_model, save_model
 from tests.models.networks import rectangles, run_onnx, settle, small_alnet
@@ -156,3 +159,22 @@ def test_description_that_does_not_fit(model, tmp_path, change, message):
     save_file(network.state_dict(), tmp_path / "m.safetensors", {"rsisod": json.dumps(fields)})
     with pytest.raises(ModelError, match=message):
         load_model(tmp_path / "m.safetensors")
+
+
+def test_the_command_exports_but_never_over_the_file_that_it_reads(model, folder, tmp_path):
+    def export(source, *flags):
+        return CliRunner().invoke(app, ["export", f"--model={source}", f"--out={out}", *flags])
+
+    out = tmp_path / "model.onnx"
+    assert json.loads(export(folder, "--json").stdout) == {"event": "result", "out": str(out)}
+    assert load_model(out)[1] == model[1]
+    before = out.read_bytes()
+    for source in out, tmp_path:
+        result = export(source, "--half", "--overwrite")
+        assert (result.exit_code, "is the model that is read" in result.stderr) == (2, True)
+    assert out.read_bytes() == before
+
+
+def test_only_an_alnet_exports_at_any_size(model, tmp_path):
+    with pytest.raises(ModelError, match="one size only"):
+        export_onnx(Network(), model[1], tmp_path / "model.onnx", any_size=True)
