@@ -3,37 +3,30 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
-
 from rsisod.cli.common import Device, Json, Overwrite, Quiet, Verbose, command
-
-
-def _option(text: str, metavar: str) -> Any:
-    return Option(help=text, metavar=metavar)
+from rsisod.cli.options import option
 
 
 def evaluate(
     dataset: Annotated[
-        str | None, _option("eorssd, orssd or a folder of images and masks.", "NAME|DIR")
+        str | None, option("NAME|DIR", "eorssd, orssd or a folder of images and masks.")
     ] = None,
-    root: Annotated[Path | None, _option("Where eorssd or orssd lies.", "DIR")] = None,
-    split: Annotated[str, _option("Report on test; make choices on val.", "val|test")] = "test",
+    root: Annotated[Path | None, option("DIR", "Where eorssd or orssd lies.")] = None,
+    split: Annotated[str, option("val|test", "Report on test; make choices on val.")] = "test",
     model: Annotated[
         list[str] | None,
-        _option("A model to score; repeat to compare. Default: the bundled one.", "NAME|FILE"),
+        option("NAME|FILE", "A model to score; repeat to compare. Default: the bundled one."),
     ] = None,
     maps: Annotated[
-        list[Path] | None, _option("A folder of <id>.png to score; repeat to compare.", "DIR")
+        list[Path] | None, option("DIR", "A folder of <id>.png to score; repeat to compare.")
     ] = None,
-    save_maps: Annotated[Path | None, _option("Write the model's maps here.", "DIR")] = None,
+    save_maps: Annotated[Path | None, option("DIR", "Write the model's maps here.")] = None,
     report: Annotated[
-        Path | None, _option("Write curves, tables and the worst cases here.", "DIR")
+        Path | None, option("DIR", "Write curves, tables and the worst cases here.")
     ] = None,
-    objects: Annotated[Path | None, _option("The polygons found.", "FILE")] = None,
-    truth: Annotated[Path | None, _option("The true polygons.", "FILE")] = None,
-    aoi: Annotated[
-        Path | None, _option("The ground on which the truth is complete.", "FILE")
-    ] = None,
+    objects: Annotated[str | None, option("FILE", "The polygons found.")] = None,
+    truth: Annotated[str | None, option("FILE", "The true polygons.")] = None,
+    aoi: Annotated[str | None, option("FILE", "The ground on which the truth is complete.")] = None,
     device: Device = "auto",
     overwrite: Overwrite = False,
     quiet: Quiet = False,

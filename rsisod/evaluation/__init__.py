@@ -6,9 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from rsisod.errors import InputError, needs_extra
+from rsisod.files import StrPath
 from rsisod.progress import Reporter
-
-StrPath = str | os.PathLike[str]
 
 
 def evaluate(
@@ -70,15 +69,14 @@ def evaluate(
         from rsisod.evaluation.comparison import compare
         from rsisod.evaluation.methods import open_methods
 
-    methods = open_methods(_listed(model), _listed(maps), device)
-    return compare(
-        methods,
-        find_pairs(dataset, root, split, reporter),
-        save_maps=Path(save_maps) if save_maps else None,
-        report=Path(report) if report else None,
-        overwrite=overwrite,
-        reporter=reporter,
-    )
+        return compare(
+            open_methods(_listed(model), _listed(maps), device),
+            find_pairs(dataset, root, split, reporter),
+            save_maps=Path(save_maps) if save_maps else None,
+            report=Path(report) if report else None,
+            overwrite=overwrite,
+            reporter=reporter,
+        )
 
 
 def _listed(value: StrPath | Sequence[StrPath] | None) -> list[StrPath]:

@@ -32,6 +32,8 @@ def compare(
     if save_maps and sum(isinstance(method, Model) for method in methods) != 1:
         raise InputError("--save-maps writes the maps of one model: give exactly one --model")
     inputs = {file.parent.resolve() for pair in pairs for file in (pair.image, pair.mask)}
+    if report and report.resolve() in inputs:
+        raise OutputError(f"{report} holds input files: give --report another folder")
     for method in methods:
         if isinstance(method, MapFolder):
             method.check(pairs)

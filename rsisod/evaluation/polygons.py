@@ -39,7 +39,10 @@ def score_layers(
         whole = len(found) + len(true)
         found, true = _clip(found, region), _clip(true, region)
         if whole and not len(found) + len(true):
-            reporter.message(f"no polygon of either layer lies in {names[2]}")
+            # Nothing missed and nothing invented would be a perfect score.
+            raise DatasetError(
+                f"no polygon of either layer lies in {names[2]}: check its place and its CRS"
+            )
     else:
         region = shapely.oriented_envelope(shapely.GeometryCollection([*found, *true]))
         reporter.message("without --aoi, the ground scored is the rectangle around both layers")

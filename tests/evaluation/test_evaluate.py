@@ -112,6 +112,7 @@ def test_the_command_prints_the_figures_at_the_top_level(data):
         ("--dataset data --maps absent", "is not a folder"),
         ("--dataset data --maps maps --save-maps out", "exactly one --model"),
         ("--dataset data --maps maps --report red.onnx", "cannot write to red.onnx"),
+        ("--dataset data --maps maps --report data/test-images", "holds input files"),
         ("--dataset data --model alnet-r", "no trained weights"),
         ("--objects found.gpkg", "needs both"),
         ("--dataset data --aoi aoi.gpkg", "leave out"),

@@ -1,3 +1,10 @@
+import json
+import subprocess
+import sys
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
+
 import pytest
 from geopandas import GeoSeries
 from shapely import LineString, MultiPolygon, Polygon, box
@@ -82,3 +89,24 @@ def test_lines_are_refused(layer):
     lines = layer("lines.gpkg", [LineString(plot(0, 0).exterior.coords)])
     with pytest.raises(InputError, match="points or lines"):
         evaluate(objects=layer("found.gpkg", [plot(0, 0)]), truth=lines)
+
+
+def test_an_aoi_that_misses_both_layers_is_no_perfect_score(layer):
+    found, truth = layer("found.gpkg", [plot(0, 0)]), layer("truth.gpkg", [plot(50, 0)])
+    with pytest.raises(InputError, match="no polygon of either layer lies in"):
+        evaluate(objects=found, truth=truth, aoi=layer("aoi.gpkg", [plot(900, 900)]))
+    with pytest.raises(InputError, match="holds no polygon"):
+        evaluate(objects=found, truth=truth, aoi=layer("empty.gpkg", []))
+
+
+def test_the_command_reads_a_url_and_shows_none_of_its_secrets(layer, tmp_path):
+    found = layer("found.geojson", [plot(0, 0)], 4326)
+    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        Thread(target=server.serve_forever, daemon=True).start()
+        url = f"http://me:secret@127.0.0.1:{server.server_port}/found.geojson"
+        arguments = "evaluate", "--objects", found, "--truth", url, "--json"
+        done = subprocess.run([sys.executable, "-m", "rsisod", *arguments], capture_output=True)
+        server.shutdown()
+    assert b"secret" not in done.stdout + done.stderr
+    assert json.loads(done.stdout.splitlines()[-1])["true_positives"] == 1
