@@ -13,7 +13,7 @@ from pathlib import Path
 from rsisod.datasets.layout import LAYOUT_WORDS, Part, find_parts, split_pairs, words
 from rsisod.datasets.pictures import Pair
 from rsisod.errors import DatasetError
-from rsisod.files import StrPath
+from rsisod.files import StrPath, local_path
 from rsisod.progress import Reporter
 
 _DUPLICATE = "0003"  # In both sets, this training image is test image 0005.
@@ -68,17 +68,19 @@ def find_pairs(
     if benchmark is None:
         return folder_pairs(Path(root or "", dataset), split)
     pairs = benchmark_pairs(benchmark, root, split, download=True, reporter=reporter)
-    if reporter and split == "test" and len(pairs) != benchmark.test_size:
+    held_out = benchmark.train_size // 10
+    sizes = {"train": benchmark.train_size - held_out - 1, "val": held_out}  # Less the duplicate.
+    if reporter and len(pairs) != (size := sizes.get(split, benchmark.test_size)):
         reporter.message(
-            f"this copy of {benchmark.name} has {len(pairs)} test images, not "
-            f"{benchmark.test_size}: its figures do not compare with published ones"
+            f"this copy of {benchmark.name} has {len(pairs)} {split} images, not "
+            f"{size}: its figures do not compare with published ones"
         )
     return pairs
 
 
 def folder_pairs(folder: StrPath, split: str) -> list[Pair]:
     """Return one split of any folder of images and masks, with every header checked."""
-    folder = Path(folder).expanduser()
+    folder = local_path(folder, "a data set").expanduser()
     if not folder.is_dir():
         raise DatasetError(f"data set {folder} is not a folder: give eorssd, orssd or a folder")
     pairs = split_pairs(folder, list(find_parts(folder)), split)
@@ -98,7 +100,8 @@ def benchmark_pairs(
 ) -> list[Pair]:
     """Return one split from `root`, else `RSISOD_DATA`, else the cache, else a download."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "rsisod").expanduser()
-    roots = [Path(r).expanduser() for r in (root, os.environ.get("RSISOD_DATA"), cache) if r]
+    places = root, os.environ.get("RSISOD_DATA"), cache
+    roots = [local_path(place, "a data set's root").expanduser() for place in places if place]
     found = next(filter(None, (_find_copy(benchmark, place) for place in roots)), None)
     if found is None:
         if not download:

@@ -1,6 +1,5 @@
 """Mask rasters as labels: each is traced into polygons on its scene's working grid."""
 
-import os
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -18,6 +17,7 @@ from rsisod.datasets.layout import MASK_ENDINGS
 from rsisod.datasets.pictures import SUFFIXES, foreground, read_mask
 from rsisod.datasets.polygons import Shapes
 from rsisod.errors import DatasetError
+from rsisod.files import StrPath, local_path
 from rsisod.scene import Georeference, Scene
 from rsisod.scene.aoi import to_grid
 from rsisod.scene.files import display_name, open_dataset, reading
@@ -27,11 +27,11 @@ MAX_MASK_PIXELS = 20_000**2
 _SUFFIXES = {*SUFFIXES, ".img", ".jp2", ".vrt"}
 
 
-def find_masks(labels: str | os.PathLike[str]) -> list[Path]:
+def find_masks(labels: StrPath) -> list[Path]:
     """Return the mask rasters that `labels` names; none if it is a vector file."""
     path = Path(labels)
     files = sorted(path.glob("[!.]*")) if path.is_dir() else [path]
-    return [file for file in files if file.suffix.lower() in _SUFFIXES]
+    return [local_path(file, "a mask") for file in files if file.suffix.lower() in _SUFFIXES]
 
 
 @dataclass

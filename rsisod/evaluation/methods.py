@@ -12,6 +12,7 @@ from scipy.special import expit, logit
 
 from rsisod.datasets.pictures import Pair, list_pictures, open_picture, read_mask
 from rsisod.errors import DatasetError
+from rsisod.files import StrPath, local_path
 from rsisod.inference import load_runtime
 from rsisod.models.locate import DEFAULT_MODEL
 
@@ -32,7 +33,7 @@ def _resize(values: NDArray[np.float64], shape: tuple[int, ...]) -> NDArray[np.f
 class Model:
     """A model that sees each whole image at the size of its window."""
 
-    def __init__(self, model: str | os.PathLike[str], device: str) -> None:
+    def __init__(self, model: StrPath, device: str) -> None:
         self.name = os.fspath(model)
         self.runtime = load_runtime(model, device)
 
@@ -48,8 +49,8 @@ class Model:
 class MapFolder:
     """Maps named after their images."""
 
-    def __init__(self, folder: str | os.PathLike[str]) -> None:
-        if not Path(folder).is_dir():
+    def __init__(self, folder: StrPath) -> None:
+        if not local_path(folder, "--maps").is_dir():
             raise DatasetError(f"--maps {folder} is not a folder: give one that holds <id>.png")
         self.name = os.fspath(folder)
         self.files = list_pictures(Path(folder))
@@ -86,9 +87,7 @@ def _read_map(path: Path) -> NDArray[np.float64]:
     return values * (255 / full)
 
 
-def open_methods(
-    models: Sequence[str | os.PathLike[str]], maps: Sequence[str | os.PathLike[str]], device: str
-) -> list[Method]:
+def open_methods(models: Sequence[StrPath], maps: Sequence[StrPath], device: str) -> list[Method]:
     """Open the models and then the folders; with neither, the bundled model."""
     folders = [MapFolder(folder) for folder in maps]
     if not (models or maps):

@@ -18,7 +18,7 @@ from pydantic import (
 )
 
 from rsisod.errors import InputError
-from rsisod.files import StrPath
+from rsisod.files import StrPath, local_path
 from rsisod.models.info import Fusion
 from rsisod.models.locate import DEFAULT_MODEL, is_architecture
 
@@ -166,7 +166,7 @@ class _Loader(yaml.SafeLoader):
 
 def read_settings(file: StrPath) -> dict[str, Any]:
     """Read a YAML file, or the file of that name in configs/."""
-    path = Path(file)
+    path = local_path(file, "a config")
     packaged = RECIPES / f"{path.stem}.yaml"
     if not path.is_file() and path.parent in (Path(), Path("configs")) and packaged.exists():
         path = packaged

@@ -16,6 +16,7 @@ from rsisod.evaluation.methods import MapFolder, to_label_size
 from rsisod.evaluation.report import plot_worst
 from rsisod.evaluation.saliency import SaliencyMetrics
 from tests.datasets.folders import square, write_benchmark
+from tests.datasets.rasters import Messages
 from tests.onnx_models import red_model
 
 
@@ -122,3 +123,32 @@ def test_wrong_options_exit_with_2(data, arguments, message):
     result = CliRunner().invoke(app, ["evaluate", *arguments.split()])
     assert result.exit_code == 2
     assert message in result.stderr
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "evaluate --maps maps --dataset",
+        "evaluate --maps maps --dataset orssd --root",
+        "evaluate --dataset data --maps",
+        "train --dataset data --config",
+        "train --images data/test-images --config tiny.yaml --labels",
+    ],
+)
+def test_a_url_in_place_of_a_path_is_refused_and_not_shown(data, tmp_path, arguments):
+    (tmp_path / "tiny.yaml").write_text("pretrained: false\nnetwork: {backbone: test_resnet}")
+    result = CliRunner().invoke(app, [*arguments.split(), "http://me:secret@127.0.0.1/a.tif"])
+    assert (result.exit_code, "cannot be a URL" in result.stderr) == (2, True)
+    assert "secret" not in result.output
+
+
+def test_a_copy_of_another_size_is_named_in_every_split(data, real_datasets):
+    messages = Messages()
+    for split in "train", "val", "test":
+        find_pairs("eorssd", real_datasets, split, messages)
+    assert messages == []
+    find_pairs("eorssd", real_datasets / "EORSSD", "val", messages)
+    find_pairs("eorssd", data, "val", messages)
+    assert [text.partition(":")[0] for text in messages] == [
+        "this copy of EORSSD has 2 val images, not 140"
+    ]
