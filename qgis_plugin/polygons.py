@@ -27,9 +27,8 @@ def read_polygons(
     """Return a source's polygons in `crs`, where the map shows them."""
     request = QgsFeatureRequest().setNoAttributes()
     request.setDestinationCrs(crs, context.transformContext())
-    unchecked = (
-        QgsProcessingFeatureSource.Flag.FlagSkipGeometryValidityChecks
-    )  # The engine repairs.
+    # The engine repairs invalid polygons.
+    unchecked = QgsProcessingFeatureSource.Flag.FlagSkipGeometryValidityChecks
     features = source.getFeatures(request, unchecked)
     polygons = [feature.geometry() for feature in features if not feature.geometry().isEmpty()]
     if any(polygon.type() != Qgis.GeometryType.Polygon for polygon in polygons):

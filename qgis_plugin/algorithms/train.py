@@ -60,10 +60,11 @@ class Train(SceneAlgorithm):
             raise QgsProcessingException(
                 f"Cannot save {output}: name an .onnx or .safetensors file."
             )
-        labels, area = (
-            self.polygons("LABELS", values, context),
-            self.polygons("AOI", values, context),
-        )
+        start = self.parameterAsFile(values, "MODEL", context)
+        if start and Path(start).resolve() == output.resolve():
+            raise QgsProcessingException(f"{output} is the model to start from: name another file.")
+        labels = self.polygons("LABELS", values, context)
+        area = self.polygons("AOI", values, context)
         resolution = self.parameterAsDouble(values, "RESOLUTION", context)
         options = self.options(values, context)
         options["max-time"] = self.parameterAsDouble(values, "MINUTES", context)

@@ -33,3 +33,13 @@ def test_an_output_that_cannot_be_saved_is_refused_before_training(
     training = {"INPUT": job["INPUT"], "LABELS": labels, "OUTPUT": folder / output}
     [error] = qgis.run("rsisod:train", training)["errors"]
     assert cause in error
+
+
+def test_the_model_to_start_from_is_never_replaced(qgis, job, folder):
+    model = folder / "mine.onnx"
+    model.write_text("hours of training")
+    labels = qgis.add_memory_layer([BRIGHT.wkt], CRS)
+    training = {"INPUT": job["INPUT"], "LABELS": labels, "MODEL": model, "OUTPUT": model}
+    [error] = qgis.run("rsisod:train", training)["errors"]
+    assert "is the model to start from" in error
+    assert model.read_text() == "hours of training"
