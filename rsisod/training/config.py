@@ -171,7 +171,7 @@ def read_settings(file: StrPath) -> dict[str, Any]:
     if not path.is_file() and path.parent in (Path(), Path("configs")) and packaged.exists():
         path = packaged
     try:
-        settings = yaml.load(path.read_bytes(), _Loader) or {}
+        settings = yaml.load(path.read_bytes(), _Loader)
     except OSError as error:
         names = ", ".join(sorted(recipe.stem for recipe in RECIPES.glob("*.yaml")))
         raise InputError(
