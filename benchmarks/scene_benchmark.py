@@ -20,12 +20,11 @@ from mirrored_scenes import (
 )
 from numpy.typing import NDArray
 from rasterio.features import rasterize
-from scipy import ndimage
 
 import rsisod
 from rsisod.datasets.pictures import Pair
 from rsisod.evaluation.methods import Model
-from rsisod.evaluation.objects import Counts, match_masks
+from rsisod.evaluation.objects import Counts, match_masks, object_peaks
 from rsisod.inference import engine
 
 load_model = cache(Model)
@@ -49,12 +48,11 @@ def score(pair: Pair, model: str, device: str) -> tuple[dict[str, Counts], int |
     """Return the picture's counts by method, and the objects on its empty ground if it has any."""
     whole = load_model(model, device)
     saliency, label = whole.saliency(pair)
-    ids, _ = ndimage.label(saliency > 127)
-    sure = np.isin(ids, ids[saliency >= 255 * whole.runtime.info.min_score]) & (ids > 0)
+    peaks = object_peaks(saliency / np.float32(255), min_area=0)
     scene, empty = scene_case(pair), empty_case(pair)
     counts = {
-        "whole image": match_masks(ids > 0, label),
-        "whole image, minimum score": match_masks(sure, label),
+        "whole image": match_masks(peaks > 0, label),
+        "whole image, minimum score": match_masks(peaks > whole.runtime.info.min_score, label),
         "scene": match_masks(inside_box(detect(scene, model, device), scene), label),
     }
     return counts, len(detect(empty, model, device)) if empty else None

@@ -11,10 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 from mirrored_scenes import Case, common_parser, empty_case, over_pictures, scene_case
-from scipy import ndimage
 
 from rsisod.datasets.pictures import Pair
-from rsisod.evaluation.objects import Counts, match_masks
+from rsisod.evaluation.objects import Counts, match_masks, object_peaks
 from rsisod.inference import fuse, load_runtime, predict_region
 from rsisod.models.info import Fusion
 from rsisod.scene import open_scene
@@ -51,15 +50,14 @@ def sweep(case: Case, model: str, device: str) -> dict[Setting, Counts]:
     counts = {}
     for scales, fusion in VIEWS:
         probability = fuse([maps[scale] for scale in scales], fusion)
-        ids, count = ndimage.label(probability > 0.5)
-        areas, peaks = np.bincount(ids[ids > 0], minlength=count + 1), np.zeros(count + 1)
-        np.maximum.at(peaks, ids[ids > 0], probability[ids > 0])
-        matched: dict[bytes, Counts] = {}  # Most settings keep the same objects.
-        for min_score, min_area in product(MIN_SCORES, MIN_AREAS):
-            kept = (peaks >= min_score) & (areas >= min_area)
-            if kept.tobytes() not in matched:
-                matched[kept.tobytes()] = match_masks(kept[ids], case.truth)
-            counts[Setting(scales, fusion, min_score, min_area)] = matched[kept.tobytes()]
+        matched: dict[int, Counts] = {}  # Most settings keep the same objects.
+        for min_area in MIN_AREAS:
+            peaks = object_peaks(probability, min_area)
+            for min_score in MIN_SCORES:
+                key = hash((kept := peaks > min_score).tobytes())
+                if key not in matched:
+                    matched[key] = match_masks(kept, case.truth)
+                counts[Setting(scales, fusion, min_score, min_area)] = matched[key]
     return counts
 
 

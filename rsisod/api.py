@@ -4,9 +4,10 @@ import os
 import warnings
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 from rsisod.detection import run_detection
+from rsisod.files import StrPath
 from rsisod.inference.engine import ModelOptions
 from rsisod.models.locate import DEFAULT_MODEL
 from rsisod.progress import Reporter
@@ -18,19 +19,17 @@ from rsisod.vectorization import run_vectorization
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
 
-AnyPath: TypeAlias = str | os.PathLike[str]
-
 
 def detect(
-    scene: AnyPath | Iterable[AnyPath],
+    scene: StrPath | Iterable[StrPath],
     *,
-    out: AnyPath | None = None,
-    model: AnyPath = DEFAULT_MODEL,
+    out: StrPath | None = None,
+    model: StrPath = DEFAULT_MODEL,
     threshold: float = 0.5,
     min_score: float | None = None,
     min_area: float | None = None,
     simplify: float | None = None,
-    aoi: AnyPath | None = None,
+    aoi: StrPath | None = None,
     layer: str = "objects",
     resolution: float | None = None,
     scales: Sequence[int] | None = None,
@@ -40,8 +39,8 @@ def detect(
     value_range: tuple[float, float] | None = None,
     nodata: float | None = None,
     crs: str | None = None,
-    saliency: AnyPath | None = None,
-    preview: AnyPath | None = None,
+    saliency: StrPath | None = None,
+    preview: StrPath | None = None,
     device: str = "auto",
     scheduler: str | None = None,
     overwrite: bool = False,
@@ -118,9 +117,9 @@ def detect(
 
 
 def vectorize(
-    saliency: AnyPath,
+    saliency: StrPath,
     *,
-    out: AnyPath | None = None,
+    out: StrPath | None = None,
     threshold: float | None = None,
     min_score: float | None = None,
     min_area: float | None = None,
@@ -145,5 +144,5 @@ def vectorize(
     return Objects.concat(summary.objects).to_frame()
 
 
-def _path(path: AnyPath | None) -> Path | None:
+def _path(path: StrPath | None) -> Path | None:
     return None if path is None else Path(path)

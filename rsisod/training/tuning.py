@@ -6,11 +6,10 @@ from typing import NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage
 
 from rsisod.datasets.ground import LabelledScene
 from rsisod.datasets.samplers import spread_boxes
-from rsisod.evaluation.objects import Counts, match_masks
+from rsisod.evaluation.objects import Counts, match_masks, object_peaks
 from rsisod.inference import TorchRuntime, fuse, predict_region
 from rsisod.models.base import Network
 from rsisod.models.info import Fusion, ModelInfo
@@ -96,7 +95,7 @@ def choose(views: Sequence[View], min_area: float) -> Trial:
 def _try(
     views: Sequence[View], scales: tuple[int, ...], fusion: Fusion, min_area: float
 ) -> list[Trial]:
-    peaks = [_peaks(fuse([view.maps[s] for s in scales], fusion), min_area) for view in views]
+    peaks = [object_peaks(fuse([view.maps[s] for s in scales], fusion), min_area) for view in views]
     trials = []
     for min_score in MIN_SCORES:
         counts, shared, union = Counts(), 0, 0
@@ -107,12 +106,3 @@ def _try(
             union += int(np.count_nonzero(found | truth))
         trials.append(Trial(scales, fusion, min_score, shared / max(union, 1), counts.f1))
     return trials
-
-
-def _peaks(probability: NDArray[np.float32], min_area: float) -> NDArray[np.float32]:
-    """Give each pixel its object's highest probability; 0 outside objects and in small ones."""
-    ids, count = ndimage.label(probability > 0.5)
-    peaks = np.zeros(count + 1, np.float32)
-    np.maximum.at(peaks, ids[ids > 0], probability[ids > 0])
-    peaks[np.bincount(ids.ravel()) < min_area] = 0
-    return np.asarray(peaks[ids])

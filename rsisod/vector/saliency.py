@@ -19,10 +19,11 @@ from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.windows import Window, subdivide, union
 
 from rsisod.errors import OutputError, SceneError
+from rsisod.files import StrPath
 from rsisod.scene import Georeference
 from rsisod.scene.files import CACHE_BYTES, display_name, open_dataset, reading
 from rsisod.vector.options import VectorOptions
-from rsisod.vector.output.files import StrPath, staged_file, writing
+from rsisod.vector.output.files import staged_file, writing
 from rsisod.vector.tracing import Block
 
 TAG = "RSISOD_SALIENCY"

@@ -12,8 +12,7 @@ from pathlib import Path
 from rasterio._err import CPLE_BaseError
 
 from rsisod.errors import OutputError
-
-StrPath = str | os.PathLike[str]
+from rsisod.files import StrPath
 
 # Below this many free bytes, a failed write is put down to a full disk.
 NEARLY_FULL = 2**20

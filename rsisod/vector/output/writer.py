@@ -7,8 +7,9 @@ from pathlib import Path
 from pyproj import CRS
 
 from rsisod.errors import OutputError
+from rsisod.files import StrPath
 from rsisod.vector.objects import Objects
-from rsisod.vector.output.files import StrPath, check_file, publish, staging, writing
+from rsisod.vector.output.files import check_file, publish, staging, writing
 from rsisod.vector.output.geopackage import check_geopackage, write_geopackage
 from rsisod.vector.output.spool import Spool
 
