@@ -65,14 +65,15 @@ def match_masks(found: NDArray[np.bool_], truth: NDArray[np.bool_], min_pixels: 
 
 def object_peaks(probability: NDArray[np.float32], min_area: float) -> NDArray[np.float32]:
     """Give each pixel its object's highest probability; 0 outside objects and in small ones."""
-    ids, count = ndimage.label(probability > 0.5)
-    peaks = np.zeros(count + 1, np.float32)
+    ids, sizes = _label(probability > 0.5, min_area)
+    peaks = np.zeros(len(sizes), np.float32)
     np.maximum.at(peaks, ids[ids > 0], probability[ids > 0])
-    peaks[np.bincount(ids.ravel()) < min_area] = 0
     return np.asarray(peaks[ids])
 
 
-def _label(mask: NDArray[np.bool_], min_pixels: int) -> tuple[NDArray[np.int32], NDArray[np.intp]]:
+def _label(
+    mask: NDArray[np.bool_], min_pixels: float
+) -> tuple[NDArray[np.int32], NDArray[np.intp]]:
     """Return each pixel's object number and each number's size; both are 0 for small objects."""
     from scipy import ndimage  # Polygons are scored without the [train] extra.
 
