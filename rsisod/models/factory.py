@@ -13,7 +13,8 @@ from rsisod.models.locate import MODEL_NAMES
 _RESNET = "resnet18.a1_in1k"
 _SWIN_B = "swin_base_patch4_window7_224.ms_in22k"
 _SWIN_T = "swin_tiny_patch4_window7_224.ms_in1k"
-_LITE = {"backbone": "efficientnet_b0.ra_in1k", "width": 48, "alignment": "flow", "refine": True}
+_MOBILENET = "mobilenetv3_large_100.ra_in1k"
+_LITE = {"backbone": _MOBILENET, "width": 32, "alignment": "flow", "refine": True}
 
 VARIANTS: dict[str, tuple[type[Network], dict[str, Any]]] = {
     "alnet-lite": (ALNet, _LITE),
