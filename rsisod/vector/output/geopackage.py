@@ -49,7 +49,7 @@ def check_geopackage(path: Path, layer: str, overwrite: bool) -> None:
     if layer.lower().startswith(RESERVED_PREFIXES) or layer.lower() == "layer_styles":
         raise OutputError(f"the layer name {layer!r} is reserved: choose another --layer")
     if _has_content(path):
-        with closing(sqlite3.connect(path, WAIT_BEFORE, isolation_level=None)) as database:
+        with closing(sqlite3.connect(path, timeout=WAIT_BEFORE, isolation_level=None)) as database:
             database.execute("BEGIN EXCLUSIVE")
             _find_replaceable(database, path, layer, overwrite)
 
@@ -60,7 +60,7 @@ def write_geopackage(
     """Copy the spool into a layer, leaving the rest of the file as it is."""
     is_new = not _has_content(path)
     target = spool.path.with_name("new.gpkg") if is_new else path
-    with closing(sqlite3.connect(target, WAIT_AFTER, isolation_level=None)) as database:
+    with closing(sqlite3.connect(target, timeout=WAIT_AFTER, isolation_level=None)) as database:
         database.execute("ATTACH ? AS spool", (str(spool.path),))
         # Closing without a commit rolls back, on any error.
         database.execute("BEGIN IMMEDIATE")
