@@ -18,8 +18,8 @@ from rsisod.inference import fuse, load_runtime, predict_region
 from rsisod.models.info import Fusion
 from rsisod.scene import open_scene
 
-FUSIONS: list[Fusion] = ["mean", "gate", "max"]
-VIEWS = [((1,), FUSIONS[0]), ((2,), FUSIONS[0]), *product([(1, 2), (1, 3), (1, 2, 4)], FUSIONS)]
+FUSIONS: list[Fusion] = ["mean", "context", "gate", "max"]
+VIEWS = [((1,), FUSIONS[0]), ((2,), FUSIONS[0]), *product([(1, 2), (1, 2, 4)], FUSIONS)]
 MIN_SCORES = [0, 0.8, 0.9, 0.95, 0.98, 0.99, 0.997]
 MIN_AREAS = [16, 32, 64]
 

@@ -15,4 +15,4 @@ augmentation:
   colour: 0.6
   false_colour: 0.12
   degrade: 0.1
-detection: {scales: [1, 2], fusion: mean, min_score: 0.9}
+detection: {scales: [1, 2], fusion: context, min_score: 0.9}

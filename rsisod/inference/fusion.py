@@ -12,8 +12,8 @@ def fuse(maps: Sequence[Map], how: Fusion) -> Map:
 
     Args:
         maps: Probabilities on the working grid, finest scale first.
-        how: "mean", "max", or "gate": the geometric mean of the finest map and the best of the
-            coarser ones, so that an object needs both detail and context.
+        how: "mean"; "max"; "context", a mean in which the coarser maps have two thirds of the say;
+            or "gate", the geometric mean of the finest map and the best of the coarser ones.
     """
     finest, *coarser = maps
     if not coarser:
@@ -21,6 +21,8 @@ def fuse(maps: Sequence[Map], how: Fusion) -> Map:
     match how:
         case "mean":
             return sum(coarser, finest) / len(maps)
+        case "context":
+            return (finest + 2 * sum(coarser[1:], coarser[0]) / len(coarser)) / 3
         case "max":
             return _maximum(maps)
         case "gate":

@@ -10,7 +10,7 @@ from rsisod.errors import ModelError
 FORMAT_VERSION = 1
 METADATA_KEY = "rsisod"
 
-Fusion = Literal["mean", "max", "gate"]
+Fusion = Literal["mean", "context", "max", "gate"]
 
 
 @dataclass(frozen=True, kw_only=True)

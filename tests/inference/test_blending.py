@@ -99,9 +99,15 @@ def test_empty_windows_are_skipped_and_the_rest_are_filled(tmp_path, red):
 
 @pytest.mark.parametrize("array", [np.array, torch.tensor])
 @pytest.mark.parametrize(
-    ("how", "expected"), [("mean", [0.5, 0.2]), ("max", [0.9, 0.4]), ("gate", [0.6, 0.2])]
+    ("how", "expected"),
+    [("mean", [0.5, 0.2]), ("context", [0.5, 0.2]), ("max", [0.9, 0.4]), ("gate", [0.6, 0.2])],
 )
 def test_fusion(array, how, expected):
     maps = [array([0.9, 0.1]), array([0.4, 0.1]), array([0.2, 0.4])]
     assert fuse(maps, how).tolist() == pytest.approx(expected)
     assert fuse(maps[:1], how).tolist() == pytest.approx([0.9, 0.1])
+
+
+def test_context_outweighs_the_finest_scale():
+    fused = fuse([np.array([0.0, 0.9]), np.array([0.9, 0.0])], "context")
+    assert fused.tolist() == pytest.approx([0.6, 0.3])
