@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rsisod.errors import ModelError
+from rsisod.files import local_path
 
 DEFAULT_MODEL = "alnet-lite"
 MODEL_NAMES = ("alnet-lite", "alnet-r", "alnet-v", "alnet-ms", "fipgnet", "fipgnet-lite", "pgnet")
@@ -38,9 +39,7 @@ def locate_model(model: str | os.PathLike[str] = DEFAULT_MODEL) -> ModelFiles:
             f"{model} has no trained weights: run rsisod train --dataset eorssd --model {model} "
             "--out my-run, then pass --model my-run"
         )
-    if "://" in os.fspath(model):  # Not repeated in the message, as it may hold a token.
-        raise ModelError("a model cannot be a URL: download the file and give its path")
-    path = Path(model)
+    path = local_path(model, "a model")
     if path.is_dir():
         onnx, torch = (p if p.is_file() else None for p in run_files(path))
         if not (onnx or torch):

@@ -2,7 +2,6 @@
 
 import logging
 import math
-import os
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -13,6 +12,7 @@ from lightning.fabric.plugins.environments.lightning import LightningEnvironment
 from torch.utils.data import DataLoader
 
 from rsisod.errors import InputError
+from rsisod.inference.hardware import allowed_cores, check_device
 from rsisod.models.base import Network
 from rsisod.progress import Reporter
 from rsisod.training.config import Config
@@ -24,11 +24,10 @@ from rsisod.training.task import SaliencyTask
 
 def choose_accelerator(device: str, count: int) -> str:
     """Return `cpu`, `cuda` or `mps`; asking for what the machine lacks is an error."""
+    check_device(device)
     counts = {"cuda": torch.cuda.device_count(), "mps": int(torch.mps.is_available()), "cpu": count}
     # Apple's GPU is used only on request: it lacks the gradient of grid_sample in many versions.
     chosen = ("cuda" if counts["cuda"] else "cpu") if device == "auto" else device
-    if chosen not in counts:
-        raise InputError(f"there is no device {device!r}: choose auto, cpu, cuda or mps")
     if counts[chosen] < count:
         raise InputError(
             f"torch finds {counts[chosen]} {chosen} devices and the run needs {count}: "
@@ -123,4 +122,4 @@ def _workers(config: Config, accelerator: str) -> int:
     if config.workers is not None:
         return config.workers
     # On a CPU the network takes all the time, and every core.
-    return 0 if accelerator == "cpu" else min(12, ((os.cpu_count() or 1) - 1) // config.devices)
+    return 0 if accelerator == "cpu" else min(12, (allowed_cores() - 1) // config.devices)
