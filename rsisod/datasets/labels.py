@@ -44,7 +44,7 @@ def open_labelled(
     if {mask.resolve() for mask in masks} & {file for source in sources for file in source.files}:
         raise DatasetError("--labels holds the images too: keep the masks in a folder of their own")
     placer = (
-        MaskLabels(masks, [name for source in sources for name in _file_names(source)])
+        MaskLabels(masks, [path for source in sources for path in _paths(source)], options.crs)
         if masks
         else _PolygonLabels(labels, options.aoi is not None, reporter)
     )
@@ -89,8 +89,8 @@ class _PolygonLabels:
         raise DatasetError(f"the polygons of {self._name} miss {scene.name}: {remedy}")
 
 
-def _file_names(source: Source) -> list[str]:
-    return [display_name(path) for path in [tile.path for tile in source.tiles] or [source.path]]
+def _paths(source: Source) -> list[str]:
+    return [tile.path for tile in source.tiles] or [source.path]
 
 
 def _open_scenes(

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import shapely
 from numpy.typing import NDArray
+from rasterio.crs import CRS
 from rasterio.enums import ColorInterp
 from rasterio.features import shapes
 from rasterio.io import DatasetReader
@@ -36,9 +37,10 @@ def find_masks(labels: StrPath) -> list[Path]:
 
 @dataclass
 class MaskRaster:
-    """One mask file."""
+    """One mask file, and the CRS that replaces its own, if any."""
 
     path: Path
+    crs: str | None = None
 
     @cached_property
     def georef(self) -> Georeference:
@@ -49,7 +51,7 @@ class MaskRaster:
                     f"{self.path} has more than {MAX_MASK_PIXELS:,} pixels: cut it into parts, "
                     "or give the labels as polygons"
                 )
-            return Georeference.from_dataset(dataset)
+            return Georeference.from_dataset(dataset, self.crs)
 
     @cached_property
     def polygons(self) -> tuple[Shapes, Shapes]:
@@ -97,8 +99,14 @@ class MaskRaster:
 class MaskLabels:
     """Mask rasters, which belong to the images of their name or else to those that they cover."""
 
-    def __init__(self, files: Sequence[Path], image_names: Sequence[str]) -> None:
-        masks = {file.stem: MaskRaster(file) for file in files}
+    def __init__(self, files: Sequence[Path], images: Sequence[str], crs: str | None) -> None:
+        # A mask made from an image inherits its wrong tag, so `crs` corrects that one too.
+        wrong = set(map(_tag, images)) - {None} if crs else set()
+        masks = {
+            file.stem: MaskRaster(file, crs if wrong and _tag(str(file)) in wrong else None)
+            for file in files
+        }
+        image_names = [display_name(image) for image in images]
         self._named = {
             name: mask
             for name in image_names
@@ -132,6 +140,11 @@ class MaskLabels:
                     "CRS that covers it"
                 )
         return objects, shapely.intersection(ground, aoi)
+
+
+def _tag(path: str) -> CRS | None:
+    with closing(open_dataset(path)) as dataset:
+        return dataset.crs or dataset.gcps[1]
 
 
 def _trace(mask: NDArray[np.bool_]) -> Shapes:

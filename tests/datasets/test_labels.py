@@ -180,6 +180,20 @@ def test_tiles_with_different_wrong_tags_join_under_the_users_crs(tmp_path, labe
     np.testing.assert_array_equal(whole([left, right], labels, crs="EPSG:32633")["mask"], truth())
 
 
+@pytest.mark.parametrize("wrong", ["EPSG:25833", "EPSG:23033", "EPSG:32634", "EPSG:4326"])
+def test_a_mask_with_its_images_wrong_tag_is_corrected_with_it(tmp_path, wrong):
+    image = write_raster(tmp_path / "image.tif", pixels(), crs=wrong)
+    mask = write_raster(tmp_path / "mask.tif", np.uint8(truth()), crs=wrong)
+    np.testing.assert_array_equal(whole([image], mask, crs="EPSG:32633")["mask"], truth())
+
+
+def test_a_mask_in_a_crs_of_its_own_keeps_it(tmp_path):
+    image = write_raster(tmp_path / "image.tif", pixels(), crs="EPSG:32634")
+    southern = Affine.translation(0, 10_000_000) @ GRID
+    mask = write_raster(tmp_path / "mask.tif", np.uint8(truth()), southern, "EPSG:32733")
+    np.testing.assert_array_equal(whole([image], mask, crs="EPSG:32633")["mask"], truth())
+
+
 def test_a_mask_of_0_1_and_255_needs_its_nodata_tag(image, tmp_path):
     values = truth().astype(np.uint8)
     values[120:] = 255
