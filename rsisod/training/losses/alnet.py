@@ -1,6 +1,7 @@
 """ALNet's loss: L_B + L_I + β·L_AW + λ·L_AX."""
 
 from collections.abc import Mapping
+from functools import reduce
 
 import torch
 from torch import Tensor
@@ -15,8 +16,8 @@ def boundary_label(target: Tensor) -> Tensor:
     """Mark the pixels within two of the other class; outside the image is background."""
     height, width = target.shape[-2:]
     padded = F.pad(target > 0.5, (2, 2, 2, 2))
-    near = torch.stack([padded[..., 2 + y :, 2 + x :][..., :height, :width] for y, x in _DISC])
-    return (near.any(dim=0) & ~near.all(dim=0)).float()
+    near = [padded[..., 2 + y :, 2 + x :][..., :height, :width] for y, x in _DISC]
+    return (reduce(torch.logical_or, near) & ~reduce(torch.logical_and, near)).float()
 
 
 def attention_weighted(logit: Tensor, boundary: Tensor, target: Tensor, weight: Tensor) -> Tensor:
