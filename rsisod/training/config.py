@@ -122,7 +122,11 @@ class Config(_Section):
 
 
 def load_config(
-    file: StrPath | None, options: Mapping[str, Any], *, layers: bool = False
+    file: StrPath | None,
+    options: Mapping[str, Any],
+    *,
+    layers: bool = False,
+    stored: Path | None = None,
 ) -> Config:
     """Lay the options over the file, and both over the recipe that comes with the model.
 
@@ -130,11 +134,12 @@ def load_config(
         file: A YAML file, or the name of one in configs/.
         options: Top-level keys; those that are None are left out.
         layers: Whether the data is a user's own layers, which have a recipe of their own.
+        stored: A resumed run's recipe. It replaces the model's, which an upgrade may have changed.
 
     Raises:
         InputError: The file is unreadable, or a key is unknown or has a wrong value.
     """
-    chosen = _overlay({}, read_settings(file) if file else {})
+    chosen = _overlay(read_settings(stored) if stored else {}, read_settings(file) if file else {})
     chosen = _overlay(chosen, {key: value for key, value in options.items() if value is not None})
     model = str(chosen.get("model", DEFAULT_MODEL))
     if is_architecture(model) and not (layers and model == DEFAULT_MODEL):

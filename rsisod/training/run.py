@@ -43,8 +43,8 @@ def run(
     config = load_config(config_file, options, layers=layers)
     folder = RunFolder(Path(out) if out else _default_folder(config))
     resumes = resume and folder.checkpoint.exists()
-    if resumes and config_file is None:
-        config = load_config(folder.config, options, layers=layers)
+    if resumes:
+        config = load_config(config_file, options, layers=layers, stored=folder.config)
     # With several devices, Lightning runs this whole program again for each further one.
     is_first = os.environ.get("LOCAL_RANK", "0") == "0"
     if is_first:

@@ -19,6 +19,7 @@ from rsisod.errors import InputError, OutputError, RsisodError
 from rsisod.inference import load_runtime
 from rsisod.models.file import load_trained
 from rsisod.training import task
+from rsisod.training.config import RECIPES
 
 TINY = {
     "network": {"backbone": "test_resnet", "width": 16, "drop_path": 0.1},
@@ -136,6 +137,18 @@ def test_an_earlier_run_is_kept(train):
     assert torch.equal(weights(out), before)
     assert not torch.equal(weights(train(seed=1, overwrite=True).out), before)
     assert len(history(out)) == 2
+
+
+def test_a_run_resumes_by_its_own_recipe_after_an_upgrade(train, tmp_path, monkeypatch):
+    out = train().out
+    recipes = shutil.copytree(RECIPES, tmp_path / "recipes")
+    (recipes / "alnet-lite.yaml").write_text("optimizer: {weight_decay: 0.5}")
+    monkeypatch.setattr("rsisod.training.config.RECIPES", recipes)
+    with pytest.raises(InputError, match="has batch_size 6, not 4"):
+        train(changes={"batch_size": 4}, resume=True)
+    train(resume=True, epochs=3)
+    assert len(history(out)) == 3
+    assert load_trained(out)[1].provenance["recipe"]["optimizer"]["weight_decay"] == 0.05
 
 
 def contents(folder):
