@@ -106,7 +106,7 @@ def test_fine_tuning_teaches_the_bundled_model_what_to_leave_out(tmp_path):
     values[0, truth()] = values[1, decoys] = 230
     image = write_raster(tmp_path / "scene.tif", values[::-1])
     labels, run = write_layer(tmp_path / "labels.geojson", crs=4326), tmp_path / "run"
-    (tmp_path / "short.yaml").write_text("{window: 64, epochs: 1, layers: {samples: 200}}")
+    (tmp_path / "short.yaml").write_text("{window: 64, epochs: 1, layers: {samples: 600}}")
     arguments = ["train", "--images", image, "--labels", labels, "--bands", "3,2,1", "--out", run]
     arguments += ["--config", tmp_path / "short.yaml", "--device", "cpu", "--json"]
     result = CliRunner().invoke(app, list(map(str, arguments)))
