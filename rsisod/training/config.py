@@ -36,7 +36,7 @@ class _Section(BaseModel):
 class Optimizer(_Section):
     """The optimiser and its schedule; docs/training.md explains each key."""
 
-    kind: Literal["adamw", "sgd"] = "adamw"
+    kind: Literal["adamw", "muon", "sgd"] = "adamw"
     rate: PositiveFloat = 1e-3
     backbone_factor: NonNegativeFloat = 0.3
     weight_decay: NonNegativeFloat = 0.05

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from rsisod.errors import InputError
 from rsisod.models.base import Network
 from rsisod.training.config import Optimizer
+from rsisod.training.muon import Muon
 
 
 def rate_factor(settings: Optimizer, progress: float) -> float:
@@ -51,7 +52,8 @@ def create_optimizer(
     ]
     if settings.kind == "sgd":
         return torch.optim.SGD(groups, momentum=settings.momentum, nesterov=True)
-    return torch.optim.AdamW(groups, betas=(settings.momentum, 0.99), foreach=True)
+    kind = Muon if settings.kind == "muon" else torch.optim.AdamW
+    return kind(groups, betas=(settings.momentum, 0.99), foreach=True)
 
 
 def averaged_tensors(network: nn.Module) -> list[Tensor]:

@@ -80,8 +80,11 @@ def command(*arguments):
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
-def test_a_run_learns_and_leaves_two_files_that_agree(train, squares, device):
-    result = train(epochs=25, device=device)
+@pytest.mark.parametrize("kind", ["adamw", "muon"])
+def test_a_run_learns_and_leaves_two_files_that_agree(train, squares, kind, device):
+    result = train(
+        changes={"optimizer": {**TINY["optimizer"], "kind": kind}}, epochs=25, device=device
+    )
     assert result.scores["s_measure"] > 0.85
     assert [row["step"] for row in history(result.out)] == [str(3 * n) for n in range(1, 26)]
     image = np.asarray(Image.open(squares / "images" / "0.png")).transpose(2, 0, 1)[None]
