@@ -4,7 +4,7 @@ window: 352
 max_time: 42
 repeats: 2
 batch_size: 8
-optimizer: {rate: 1.0e-3, backbone_factor: 0.5, warmup: 0.03, average: 0.998}
+optimizer: {rate: 1.0e-3, backbone_factor: 0.5, warmup: 0.03, average: 0.998, keep_statistics: false}
 augmentation:
   crop: 0.25
   pad: 0.2

@@ -12,6 +12,7 @@ optimizer:
   backbone_factor: 0.5
   warmup: 0.02
   average: 0.995
+  keep_statistics: false
   # The first stages are slow to train, and the next run takes them up again.
   frozen: [backbone.conv_stem, backbone.bn1, backbone.blocks.0, backbone.blocks.1]
 augmentation:

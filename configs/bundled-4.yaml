@@ -6,7 +6,7 @@ repeats: 3
 batch_size: 8
 devices: 2
 seed: 4
-optimizer: {kind: muon, rate: 8.0e-4, backbone_factor: 0.5, warmup: 0.03, average: 0.995}
+optimizer: {kind: muon, rate: 8.0e-4, backbone_factor: 0.5, warmup: 0.03, average: 0.995, keep_statistics: false}
 augmentation:
   crop: 0.3
   pad: 0.15

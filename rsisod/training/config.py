@@ -46,6 +46,7 @@ class Optimizer(_Section):
     clip: PositiveFloat | None = None
     average: Annotated[float, Field(ge=0, lt=1)] = 0.0
     frozen: tuple[str, ...] = ()
+    keep_statistics: bool = False
 
 
 class Loss(_Section):
@@ -142,7 +143,9 @@ def load_config(
     chosen = _overlay(read_settings(stored) if stored else {}, read_settings(file) if file else {})
     chosen = _overlay(chosen, {key: value for key, value in options.items() if value is not None})
     model = str(chosen.get("model", DEFAULT_MODEL))
-    if is_architecture(model) and not (layers and model == DEFAULT_MODEL):
+    if stored:
+        recipe = {}  # A key that is newer than the run has the default that the run behaved by.
+    elif is_architecture(model) and not (layers and model == DEFAULT_MODEL):
         recipe = read_settings(RECIPES / f"{'smp' if model.startswith('smp:') else model}.yaml")
         if layers:
             recipe = {key: recipe[key] for key in ("network", "window") if key in recipe}

@@ -10,7 +10,7 @@ import yaml
 from rsisod.errors import InputError, OutputError
 from rsisod.files import StrPath, replacing
 from rsisod.models.locate import is_architecture, run_files
-from rsisod.training.config import Config, read_settings
+from rsisod.training.config import Config, load_config, read_settings
 
 # These may change between a run and its resume.
 _FREE_KEYS = {"epochs", "max_time", "workers", "compile"}
@@ -67,11 +67,12 @@ class RunFolder:
     def check(self, config: Config, *, resume: bool, overwrite: bool) -> None:
         """Refuse to lose an earlier run, or to resume it with another recipe."""
         if resume and self.checkpoint.exists():
-            stored, wanted = read_settings(self.config), config.model_dump(mode="json")
+            stored = load_config(None, {}, stored=self.config).model_dump(mode="json")
+            wanted = config.model_dump(mode="json")
             for key in wanted.keys() - _FREE_KEYS:
-                if stored.get(key) != wanted[key]:
+                if stored[key] != wanted[key]:
                     raise InputError(
-                        f"the run in {self.path} has {key} {stored.get(key)}, not {wanted[key]}: "
+                        f"the run in {self.path} has {key} {stored[key]}, not {wanted[key]}: "
                         "resume it as it was, or choose another --out"
                     )
             return

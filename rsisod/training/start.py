@@ -1,5 +1,7 @@
 """The network that a run starts from, and how its model file will describe it."""
 
+from torch import nn
+
 from rsisod.errors import InputError
 from rsisod.models.base import Network
 from rsisod.models.factory import build_network, full_options
@@ -31,6 +33,9 @@ def starting_point(config: Config, *, layers: bool, download: bool) -> tuple[Net
             raise InputError("config network cannot change a trained model: leave it out")
         network, parent = load_trained(config.model)
         architecture, options = parent.architecture, parent.options
+        network.train()
+        if config.optimizer.keep_statistics:
+            _keep_statistics(network)
         window = config.window or parent.window
         provenance = {"start": f"a model trained on {parent.provenance.get('data', 'other data')}"}
     for size in (window, *config.augmentation.sizes):
@@ -48,3 +53,14 @@ def starting_point(config: Config, *, layers: bool, download: bool) -> tuple[Net
         min_area=defaults.min_area,
         provenance=provenance,
     )
+
+
+def _keep_statistics(network: Network) -> None:
+    """Let the batch norms train with the means and variances that they have.
+
+    On a little uniform imagery some variances shrink to nearly nothing. Other ground is then
+    amplified from layer to layer, until a whole empty window comes out as an object.
+    """
+    for module in network.modules():
+        if isinstance(module, nn.BatchNorm2d):
+            module.eval()

@@ -29,7 +29,7 @@ from rsisod.training.optimization import (
 
 
 class SaliencyTask(LightningModule):
-    """Trains a network until its steps or its time run out.
+    """Trains a network, its layers in the modes that they come in, until steps or time run out.
 
     Attributes:
         average: The running average of the network. It is what gets validated and saved.
@@ -42,7 +42,7 @@ class SaliencyTask(LightningModule):
         super().__init__()
         freeze(network, config.optimizer.frozen)
         self.config, self.total_steps = config, total_steps
-        self.network = network.train().to(memory_format=torch.channels_last)
+        self.network = network.to(memory_format=torch.channels_last)
         self.average: Network = copy.deepcopy(self.network).requires_grad_(False).eval()
         self.distillation = None
         if teacher is not None:

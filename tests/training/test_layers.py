@@ -118,3 +118,6 @@ def test_fine_tuning_teaches_the_bundled_model_what_to_leave_out(tmp_path):
     scores = rsisod.evaluate(objects=tmp_path / "found.gpkg", truth=labels)
     assert scores["f1"] >= 0.9
     assert scores["iou"] >= 0.7
+    # Hardly a crop of this scene is without a box, and none is flat.
+    plain = write_raster(tmp_path / "plain.tif", np.full_like(values, 77))
+    assert len(rsisod.detect(plain, model=run)) == 0

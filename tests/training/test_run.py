@@ -154,6 +154,34 @@ def test_a_run_resumes_by_its_own_recipe_after_an_upgrade(train, tmp_path, monke
     assert load_trained(out)[1].provenance["recipe"]["optimizer"]["weight_decay"] == 0.05
 
 
+def fine_tune(squares, parent, out, **options):
+    return rsisod.train(squares, model=parent, out=out, device="cpu", **{"epochs": 2, **options})
+
+
+def statistics(folder):
+    state = load_trained(folder)[0].state_dict()
+    return torch.cat([value for name, value in state.items() if ".running_" in name])
+
+
+def test_fine_tuning_changes_the_weights_but_not_the_norms_statistics(train, squares, tmp_path):
+    parent = train().out
+    tuned = fine_tune(squares, parent, tmp_path / "tuned").out
+    assert torch.equal(statistics(tuned), statistics(parent))
+    assert not torch.equal(weights(tuned), weights(parent))
+
+
+def test_a_run_from_before_a_key_resumes_as_it_began(train, squares, tmp_path):
+    parent, out, recipe = train().out, tmp_path / "tuned", tmp_path / "earlier.yaml"
+    recipe.write_text("optimizer: {keep_statistics: false}")
+    before = statistics(fine_tune(squares, parent, out, config=recipe).out)
+    stored = yaml.safe_load((out / "config.yaml").read_text())
+    del stored["optimizer"]["keep_statistics"]
+    (out / "config.yaml").write_text(yaml.safe_dump(stored))
+    fine_tune(squares, parent, out, epochs=3, resume=True)
+    assert len(history(out)) == 3
+    assert not torch.equal(statistics(out), before)
+
+
 def contents(folder):
     return {file.name: file.read_bytes() for file in folder.iterdir()}
 
