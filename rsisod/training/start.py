@@ -56,11 +56,12 @@ def starting_point(config: Config, *, layers: bool, download: bool) -> tuple[Net
 
 
 def _keep_statistics(network: Network) -> None:
-    """Let the batch norms train with the means and variances that they have.
+    """Let the backbone's batch norms train with the means and variances that they have.
 
     On a little uniform imagery some variances shrink to nearly nothing. Other ground is then
     amplified from layer to layer, until a whole empty window comes out as an object.
     """
+    backbone = set(map(id, network.pretrained_parameters()))
     for module in network.modules():
-        if isinstance(module, nn.BatchNorm2d):
+        if isinstance(module, nn.BatchNorm2d) and id(module.weight) in backbone:
             module.eval()

@@ -158,16 +158,18 @@ def fine_tune(squares, parent, out, **options):
     return rsisod.train(squares, model=parent, out=out, device="cpu", **{"epochs": 2, **options})
 
 
-def statistics(folder):
-    state = load_trained(folder)[0].state_dict()
+def statistics(folder, module="backbone"):
+    state = load_trained(folder)[0].get_submodule(module).state_dict()
     return torch.cat([value for name, value in state.items() if ".running_" in name])
 
 
-def test_fine_tuning_changes_the_weights_but_not_the_norms_statistics(train, squares, tmp_path):
+def test_fine_tuning_keeps_the_backbones_statistics_alone(train, squares, tmp_path):
     parent = train().out
     tuned = fine_tune(squares, parent, tmp_path / "tuned").out
     assert torch.equal(statistics(tuned), statistics(parent))
-    assert not torch.equal(weights(tuned), weights(parent))
+    assert not torch.equal(statistics(tuned, "integrate"), statistics(parent, "integrate"))
+    before, after = (load_trained(run)[0].backbone.bn1.weight for run in (parent, tuned))
+    assert not torch.equal(after, before)
 
 
 def test_a_run_from_before_a_key_resumes_as_it_began(train, squares, tmp_path):
