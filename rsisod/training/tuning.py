@@ -1,5 +1,6 @@
 """Choosing a fine-tuned model's scales, their fusion and the minimum score."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, get_args
@@ -88,6 +89,14 @@ def choose(views: Sequence[View], min_area: float) -> Trial:
     plans: list[tuple[tuple[int, ...], Fusion]] = [((scale,), "mean") for scale in scales]
     plans += [(scales, fusion) for fusion in get_args(Fusion)]
     trials = [trial for plan in plans for trial in _try(views, *plan, min_area)]
+    # On a few objects another scale often wins by chance, so it must win by a standard error.
+    best = max(trial.merit for trial in trials)
+    objects = sum(match_masks(v.truth, v.truth, round(min_area)).true_positives for v in views)
+    trained = [trial for trial in trials if trial.scales == scales[:1]]
+    if best - max(trial.merit for trial in trained) < math.sqrt(
+        best * (1 - best) / max(objects, 1)
+    ):
+        trials = trained
     enough = max(trial.merit for trial in trials) - _MARGIN
     return next(trial for trial in trials if trial.merit >= enough)
 

@@ -89,6 +89,13 @@ def test_tuning_takes_the_score_or_the_scale_that_removes_false_objects():
     assert (confident.scales, confident.fusion, confident.merit) == ((1, 2), "mean", 1)
 
 
+@pytest.mark.parametrize(("copies", "scales"), [(1, (1,)), (20, (2,))])
+def test_another_scale_must_win_by_more_than_chance(copies, scales):
+    # Scale 1 misses four objects and scale 2 three.
+    maps = {scale: np.float32(truth(BOXES[missed:])) for scale, missed in [(1, 4), (2, 3)]}
+    assert choose([View(maps, truth())] * copies, 16).scales == scales
+
+
 def test_bad_labels_stop_before_anything_is_written(tmp_path):
     image = write_raster(tmp_path / "scene.tif", pixels())
     labels = write_layer(tmp_path / "far.gpkg", [(9000, 0, 9010, 10)])
