@@ -19,7 +19,7 @@ def orthogonalize(matrix: Tensor) -> Tensor:
     matrix = matrix / matrix.norm().clamp(min=1e-12)
     for _ in range(5):
         gram = matrix @ matrix.T
-        # Fused, because a GPU spends longer on launching these small products than on them.
+        # Fused: on matrices this small, the number of kernels counts.
         matrix = matrix.addmm(gram.addmm(gram, gram, beta=third, alpha=fifth), matrix, beta=first)
     return matrix
 

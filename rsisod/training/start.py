@@ -25,7 +25,7 @@ def starting_point(config: Config, *, layers: bool, download: bool) -> tuple[Net
     if is_architecture(config.model) and not fine_tunes_bundled:
         architecture: str | None = config.model
         options = full_options(config.model, config.network)
-        network = build_network(config.model, config.pretrained and download, options)
+        network = build_network(config.model, config.pretrained and download, options).train()
         window = config.window or _DEFAULT_WINDOW
         provenance = {"start": "ImageNet backbone" if config.pretrained else "random weights"}
     else:

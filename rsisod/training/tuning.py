@@ -93,9 +93,8 @@ def choose(views: Sequence[View], min_area: float) -> Trial:
     best = max(trial.merit for trial in trials)
     objects = sum(match_masks(v.truth, v.truth, round(min_area)).true_positives for v in views)
     trained = [trial for trial in trials if trial.scales == scales[:1]]
-    if best - max(trial.merit for trial in trained) < math.sqrt(
-        best * (1 - best) / max(objects, 1)
-    ):
+    error = math.sqrt(best * (1 - best) / max(objects, 1))
+    if best - max(trial.merit for trial in trained) < error:
         trials = trained
     enough = max(trial.merit for trial in trials) - _MARGIN
     return next(trial for trial in trials if trial.merit >= enough)
