@@ -11,7 +11,7 @@ from geoai.utils import raster_to_vector
 from rsisod.models.file import load_model
 
 
-def main(model: str, scene: str, mask: str, out: str) -> None:
+def main(model: str, scene: str, mask: str, out: str, overlap: str) -> None:
     network, info = load_model(model)
     started = time.perf_counter()
     predict_geotiff(
@@ -19,7 +19,7 @@ def main(model: str, scene: str, mask: str, out: str) -> None:
         scene,
         mask,
         tile_size=info.window,
-        overlap=info.overlap,
+        overlap=int(overlap),
         # A mask of bytes is the quickest thing for geoai to write and trace.
         postprocess_fn=lambda probability: (probability > 0.5).astype(np.uint8),
         output_dtype="uint8",

@@ -71,13 +71,14 @@ class Benchmark:
             show(f"detect {tile.name}", seconds, "s", most=2)
 
     def peers(self) -> None:
-        """The same weights, window and overlap at one scale (best of the repeats, in turns)"""
+        """The same weights at one scale, a quarter overlapping (best of the repeats, in turns)"""
+        overlap = load_runtime(self.model, "cpu").info.window // 4
         ours, bare, geoai = [], [], []
         for _ in range(self.repeats):
-            ours.append(self.detect(self.scene, "--scales=1"))
-            bare.append(self._plain_session())
+            ours.append(self.detect(self.scene, "--scales=1", "--overlap", overlap))
+            bare.append(self._plain_session(overlap))
             if self.geoai_python:
-                geoai.append(self._geoai())
+                geoai.append(self._geoai(overlap))
         best = min(ours)
         show("rsisod, the whole command", best.seconds, "s")
         show("rsisod, peak memory", best.megabytes, "MB")
@@ -90,7 +91,7 @@ class Benchmark:
         show("geoai, peak memory", min(geoai).megabytes, "MB")
         show("geoai's time over rsisod's", min(geoai).seconds / best.seconds, "×", least=2.5)
 
-    def _plain_session(self) -> float:
+    def _plain_session(self, overlap: int) -> float:
         info = load_runtime(self.model, "cpu").info
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = allowed_cores()
@@ -99,15 +100,15 @@ class Benchmark:
         feed = {session.get_inputs()[0].name: image}
         session.run(None, feed)
         started = time.perf_counter()
-        for _ in range(len(Axis(self.side, info.window, info.overlap).starts) ** 2):
+        for _ in range(len(Axis(self.side, info.window, overlap).starts) ** 2):
             session.run(None, feed)
         return time.perf_counter() - started
 
-    def _geoai(self) -> Measured:
+    def _geoai(self, overlap: int) -> Measured:
         files = locate_model(self.model)
         outputs = self.folder / "geoai.tif", self.folder / "geoai.gpkg"
         script = ["env", f"PYTHONPATH={HERE.parent}", self.geoai_python, HERE / "geoai_detect.py"]
-        run = measure(*script, files.torch or files.onnx, self.scene, *outputs)
+        run = measure(*script, files.torch or files.onnx, self.scene, *outputs, overlap)
         return run._replace(seconds=float(run.last_line))
 
     def default(self) -> None:
