@@ -1,5 +1,5 @@
-# A third stage for the bundled model, not shipped: small windows, Muon, a process on each of two cores.
-model: runs/bundled-2  # or rsisod/weights/alnet-lite.onnx
+# The bundled weights, third stage: small windows, Muon, a process on each of two cores.
+model: runs/bundled-2
 window: 256
 max_time: 68
 repeats: 5

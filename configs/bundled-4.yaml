@@ -1,4 +1,4 @@
-# A fourth stage, not shipped: the third stage's model on full windows, with nothing frozen.
+# The bundled weights, fourth stage: full windows, with nothing frozen.
 model: runs/bundled-3
 window: 352
 max_time: 54
