@@ -11,6 +11,7 @@ from pathlib import Path
 import torch
 
 from rsisod.models.file import load_trained, save_model
+from rsisod.training.optimization import averaged_tensors
 
 
 def main() -> None:
@@ -23,10 +24,8 @@ def main() -> None:
     networks, infos = zip(*map(load_trained, args.runs), strict=True)
     if any((i.architecture, i.options) != (infos[0].architecture, infos[0].options) for i in infos):
         parser.error("the runs must have the same network")
-    states = [network.state_dict() for network in networks]
-    for name, tensor in states[-1].items():
-        if tensor.is_floating_point():
-            tensor.copy_(torch.stack([state[name] for state in states]).mean(0))
+    for tensors in zip(*map(averaged_tensors, networks), strict=True):
+        tensors[-1].copy_(torch.stack(tensors).mean(0))
     # No run's own scores are those of the average.
     runs = [info.provenance for info in infos]
     provenance = {"data": runs[-1].get("data"), "average_of": runs}
