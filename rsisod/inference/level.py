@@ -73,14 +73,14 @@ class Level:
         """Return this level's probabilities round a box, from the maps of its windows."""
         rows, cols = map(self._support, spans(box))
         runtime = self._runtime
-        blended = runtime.zeros(channels, len(rows), len(cols))
+        blended = runtime.blank(channels, len(rows), len(cols))
         places = {col: self._place(self._cols, col, cols) for col in self._cols.covering(cols)}
         for row, group in groupby(sorted(maps), lambda cell: cell[0]):
             cells = list(group)
             for to_y, y, weight_y in self._place(self._rows, row, rows):
                 strip = blended[:, to_y]
                 if weight_y is not None:
-                    strip = runtime.zeros(*strip.shape)
+                    strip = runtime.blank(*strip.shape)
                 for cell in cells:
                     for to_x, x, weight_x in places[cell[1]]:
                         if weight_x is None:
@@ -93,6 +93,7 @@ class Level:
 
     def enlarge(self, box: Window, blended: Map) -> Map:
         """Return the box on the working grid, from any channels of what `blend` gave for it."""
+        blended = self._runtime.as_floats(blended)
         if self.scale == 1:
             return blended
         rows, cols = spans(box)

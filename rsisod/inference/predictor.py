@@ -91,10 +91,11 @@ class Predictor:
         ]
         plan.maps.clear()
         probability = self._runtime.to_host(self._fuse(plan.box, blended))
-        if len(self._runtime.info.channels) > 1:
+        if probability.dtype == np.uint8:
+            probability = probability / np.float32(255)
+        elif len(self._runtime.info.channels) > 1:
             # In steps of 1/255, many channels compress to a small file.
-            if self._runtime.certain == 1:
-                probability *= 255
+            probability *= 255 / self._runtime.certain
             np.rint(probability, out=probability)
             probability /= 255
         if not valid.all():

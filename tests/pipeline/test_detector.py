@@ -68,9 +68,10 @@ def test_the_model_is_loaded_once_and_its_threads_end_with_it(scene, model):
     before = threading.active_count()
     spy = mock.patch.object(onnxruntime, "InferenceSession", wraps=onnxruntime.InferenceSession)
     with spy as sessions, rsisod.Detector(model, device="cpu") as detector:
+        loading = sessions.call_count
         first, ships = detector.detect(scene), detector.detect(scene, classes="ship")
         assert_same_objects(detector.detect(scene), first)
-    assert sessions.call_count == 1
+    assert sessions.call_count == loading > 0
     assert first["class"].tolist() == ["ship"] * 3 + ["water"]
     assert first.area.tolist() == [100, 100, 100, 5600]
     assert_same_objects(ships, first[:3])

@@ -50,19 +50,28 @@ class Runtime(ABC):
         """Stop its threads."""
 
     def zeros(self, *shape: int) -> Map:
-        """Return a new map."""
+        """Return a new map of floats."""
         return np.zeros(shape, np.float32)
+
+    def blank(self, *shape: int) -> Map:
+        """Return a new map of the type that `run` gives."""
+        return self.zeros(*shape)
+
+    def as_floats(self, map_: Map) -> Map:
+        """Return a map with the same values, as floats."""
+        return np.asarray(map_, np.float32)
 
     def lerp(self, target: Map, other: Map, weight: Map) -> None:
         """Move `target` in place towards `other`, by the fraction `weight`."""
-        step = other - target
+        step = np.subtract(other, target, dtype=np.float32)
         step *= weight
-        target += step
+        step += target
+        target[:] = np.rint(step, out=step) if target.dtype == np.uint8 else step
 
     def to_device(self, array: NDArray[np.float32]) -> Map:
         """Return an array as a map."""
         return array
 
-    def to_host(self, map_: Map) -> NDArray[np.float32]:
+    def to_host(self, map_: Map) -> NDArray[Any]:
         """Return a map as an array."""
         return np.asarray(map_)

@@ -23,6 +23,7 @@ CONTRACT = (
 onnxruntime.disable_telemetry_events()  # for a program that loaded it before rsisod
 
 FREE_WINDOW = 512  # for a file that states no size
+STREAM_WINDOW = 640  # the largest that every core may hold one of
 ROUNDING = 1e-3  # how far outside 0..1 a probability may stray
 
 
@@ -42,7 +43,7 @@ class OnnxRuntime(Runtime):
 
     def __init__(self, path: Path, *, cores: int, cuda: bool, window: int | None) -> None:
         self._path = path
-        self._session = self._open(threads=1, cuda=cuda)
+        self._session = self._open(None, cuda=False, threads=1)
         metadata = self._session.get_modelmeta().custom_metadata_map
         stored = ModelInfo.from_metadata(metadata, path)
         self._takes = stored.input if stored else Input()
@@ -53,15 +54,16 @@ class OnnxRuntime(Runtime):
         self._input = self._session.get_inputs()[0]
         self.info = self._complete(stored, window)
         self._batch = _fixed(self._input.shape[0]) or 1
-        streams = math.ceil(cores / math.ceil((self.info.window / 512) ** 2))
+        streams = math.ceil(cores / math.ceil((self.info.window / STREAM_WINDOW) ** 2))
+        sizes = self._batch, 3, self.info.window, self.info.window
+        free = dict(zip(self._channels_first(self._input.shape), sizes, strict=True))
+        self._session = self._open(free, cuda, threads=cores - streams + 1)
         if CUDA in self._session.get_providers():
             streams, self.description = 2, "CUDA (ONNX Runtime)"
         elif cuda:
             raise ModelError("ONNX Runtime could not start CUDA: check its CUDA libraries")
         else:
             self.description = f"the CPU (ONNX Runtime, {cores} core{'s' * (cores > 1)})"
-            if streams < cores:
-                self._session = self._open(threads=cores - streams + 1, cuda=False)
         self.blocks_at_once = 2 + cores // 8
         self._streams = ThreadPoolExecutor(streams, thread_name_prefix="rsisod-model")
 
@@ -73,6 +75,9 @@ class OnnxRuntime(Runtime):
 
         batches = self._streams.map(run_batch, range(0, len(windows), self._batch))
         return [map_ for batch in batches for map_ in batch]
+
+    def blank(self, *shape: int) -> Map:
+        return np.zeros(shape, np.float32 if self.certain == 1 else np.uint8)
 
     def close(self) -> None:
         self._streams.shutdown()
@@ -114,8 +119,17 @@ class OnnxRuntime(Runtime):
     def _channels_first(self, shape: Sequence[object]) -> list[object]:
         return [shape[self._takes.layout.index(axis)] for axis in "NCHW"]
 
-    def _open(self, threads: int, cuda: bool) -> onnxruntime.InferenceSession:
+    def _open(
+        self, sizes: dict[object, int] | None, cuda: bool, threads: int
+    ) -> onnxruntime.InferenceSession:
+        """Open the model for input of these `sizes` by axis, or without them only to look at it."""
         options = onnxruntime.SessionOptions()
+        if sizes is None:
+            options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        # Known sizes let it fold the arithmetic of shapes, and choose faster kernels.
+        for axis, size in (sizes or {}).items():
+            if isinstance(axis, str):
+                options.add_free_dimension_override_by_name(axis, size)
         options.intra_op_num_threads = threads
         options.log_severity_level = 4  # errors reach the user as exceptions
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")

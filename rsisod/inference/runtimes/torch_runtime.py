@@ -103,6 +103,9 @@ class TorchRuntime(Runtime):
     def zeros(self, *shape: int) -> Map:
         return torch.zeros(shape, device=self._device)
 
+    def as_floats(self, map_: Map) -> Map:
+        return map_
+
     def lerp(self, target: Map, other: Map, weight: Map) -> None:
         target.lerp_(other, weight)
 
