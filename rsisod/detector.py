@@ -176,7 +176,7 @@ class Detector:
             for index, source in enumerate(sources):
                 with (
                     results.summary.skipping_errors(source, count),
-                    open_for_model(source, reading, info) as scene,
+                    open_for_model(source, reading, info, reporter) as scene,
                 ):
                     passes = plan_passes(scene, scene.region, info, options, bool(options.saliency))
                     scales = [each.scale for each in passes]
@@ -191,6 +191,8 @@ class Detector:
                         scene.fingerprint(), metadata, self._options.device, options.saliency
                     )
                     journal = Journal(folder / run)
+                    if share := journal.share_done(passes, self._runner):
+                        reporter.message(f"Resuming an interrupted run, with {share:.0%} done")
                     blocks = partial(journal.blocks, passes, self._runner, partial(progress, index))
                     if count > 1:  # finish it first, so that a scene that breaks writes nothing
                         deque(blocks(), maxlen=0)

@@ -52,7 +52,7 @@ def info(
         for source in sources:
             with (
                 summary.skipping_errors(source, len(sources)),
-                open_for_model(source, reading, expects) as opened,
+                open_for_model(source, reading, expects, console) as opened,
             ):
                 lines.append(opened.describe())
                 facts_of_all.append(opened.summary())

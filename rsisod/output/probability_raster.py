@@ -6,6 +6,7 @@ hold NaN, which is also the nodata value. One tag holds the rest as JSON.
 """
 
 import json
+import math
 import os
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
@@ -17,6 +18,7 @@ from typing import Any, Self
 import numpy as np
 import rasterio
 import rasterio.shutil
+from affine import Affine
 from rasterio._err import CPLE_BaseError
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.windows import Window, subdivide, union
@@ -27,11 +29,13 @@ from rsisod.options import ObjectOptions, WindowOptions
 from rsisod.output.staging import staged_file, writing
 from rsisod.paths import StrPath
 from rsisod.scene import Block, Georeference
+from rsisod.scene.block import coarsened
 from rsisod.scene.gdal import CACHE_BYTES, display_name, open_dataset, reading
 
 TAG = "RSISOD_SALIENCY"
 TILE = 512
 BLOCK = 1024
+LARGEST_WHOLE = 2**26  # pixels; of a larger grid, only the part that was searched is stored
 SIDECARS = (".aux.xml", ".ovr", ".msk")
 _FAILURES = (RasterioError, CPLE_BaseError)
 
@@ -49,6 +53,7 @@ class RunRecord:
         pixel_size: The ground metres of a pixel, if they were given in place of a CRS.
         region: The column, row, width and height of the part that was searched.
         size: The width and height of the whole grid.
+        stored: Like `region`, the part that the raster holds, if that is not the whole grid.
     """
 
     scene: str
@@ -59,6 +64,7 @@ class RunRecord:
     pixel_size: tuple[float, float] | None = None
     region: Sequence[int] | None = None
     size: Sequence[int] | None = None
+    stored: Sequence[int] | None = None
 
     @classmethod
     def from_tag(cls, stored: dict[str, Any], name: str) -> Self:
@@ -75,6 +81,7 @@ class RunRecord:
             stored.get("pixel_size") and tuple(stored["pixel_size"]),
             stored.get("region"),
             stored.get("size"),
+            stored.get("stored"),
         )
 
     @property
@@ -98,8 +105,15 @@ class ProbabilityWriter(ExitStack):
         self._path = Path(path)
         if self._path.suffix.lower() not in (".tif", ".tiff"):
             raise OutputError(f"the saliency raster is a GeoTIFF: end {path} with .tif")
+        self._grid = self._stored = Window(0, 0, georef.width, georef.height)
+        if record.region and georef.transform and georef.width * georef.height > LARGEST_WHOLE:
+            # Even empty tiles and their overviews take time.
+            side = math.lcm(TILE, *record.scales)
+            tiles = coarsened(Window(*record.region), side)
+            self._stored = _on_working_grid(tiles, side, self._grid)
+            georef = _moved(georef, self._stored)
+            record = replace(record, stored=self._stored.flatten())
         self._record = record
-        self._grid = Window(0, 0, georef.width, georef.height)
         self._region: Window | None = None
         self._valid_values = 0
         grid = {"width": georef.width, "height": georef.height, **georef.profile()}
@@ -124,7 +138,7 @@ class ProbabilityWriter(ExitStack):
             for box in subdivide(whole, TILE, 2 * BLOCK):
                 values = (block.enlarged(scale, box) if scale > 1 else block.crop(box)).with_nan()
                 self._valid_values += int(np.count_nonzero(~np.isnan(values)))
-                draft.write(values, self._record.bands_at(scale), window=box)
+                draft.write(values, self._record.bands_at(scale), window=_within(box, self._stored))
 
     def finish(self) -> None:
         """Build the raster, once every block is stored."""
@@ -138,7 +152,9 @@ class ProbabilityWriter(ExitStack):
             self._draft.unlink()
 
     def _boxes(self) -> list[Window]:
-        return list(subdivide(self._region, TILE, BLOCK)) if self._region else []
+        if self._region is None:
+            return []
+        return list(subdivide(_within(self._region, self._stored), TILE, BLOCK))
 
     def _describe(self, draft: Any) -> None:
         draft.update_tags(**{TAG: json.dumps(asdict(self._record))})
@@ -207,15 +223,20 @@ class ProbabilityRaster:
         self.georef = replace(
             Georeference.from_dataset(dataset), stated_size=self.record.pixel_size
         )
-        self._grid = Window(0, 0, dataset.width, dataset.height)
-        searched = Window(*self.record.region or self._grid.flatten())
+        self.region = self._grid = self._stored = Window(0, 0, dataset.width, dataset.height)
+        record = self.record
+        stored = Window(*record.stored or (0, 0, *(record.size or (0, 0))))
         # Another program may have cut the raster since.
-        same = self.record.size == [dataset.width, dataset.height]
-        self.region = searched if same else self._grid
+        if record.size and (stored.width, stored.height) == (dataset.width, dataset.height):
+            self._grid, self._stored = Window(0, 0, *record.size), stored
+            self.region = Window(*record.region or stored.flatten())
+            if stored != self._grid:
+                self.georef = _moved(self.georef, _within(self._grid, stored))
 
     def read(self, box: Window, scale: int) -> Block:
         """Read a box of the pass at `scale`, on that pass's grid."""
-        window, bands = _on_working_grid(box, scale, self._grid), self.record.bands_at(scale)
+        window = _within(_on_working_grid(box, scale, self._grid), self._stored)
+        bands = self.record.bands_at(scale)
         with reading(self._path):
             values = self._dataset.read(bands, window=window, out_dtype="float32")
             valid = self._dataset.read_masks(bands[0], window=window)[::scale, ::scale] > 0
@@ -248,6 +269,16 @@ def _open(path: StrPath, mode: str = "r", **profile: Any) -> Any:
 
 def _on_working_grid(box: Window, scale: int, grid: Window) -> Window:
     return Window(*(scale * number for number in box.flatten())).intersection(grid)
+
+
+def _within(box: Window, part: Window) -> Window:
+    """Return a box of the grid as a box of one part of it."""
+    return Window(box.col_off - part.col_off, box.row_off - part.row_off, box.width, box.height)
+
+
+def _moved(georef: Georeference, box: Window) -> Georeference:
+    transform = georef.transform @ Affine.translation(box.col_off, box.row_off)
+    return replace(georef, transform=transform, width=box.width, height=box.height)
 
 
 def _not_probabilities(name: str) -> str:

@@ -19,6 +19,7 @@ from rsisod.pipeline.passes import Pass
 from rsisod.scene import Block
 from rsisod.vector import Pieces
 
+_Plan = tuple[Pass, list[Window], set[Window]]  # its blocks, and those that are recorded
 _ARRAYS = ("tallies", "corners", "border", "ends")
 
 
@@ -27,6 +28,13 @@ class Journal:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
+
+    def share_done(self, passes: Sequence[Pass], runner: Runner) -> float:
+        """Return the share of the work that is recorded."""
+        if not self._folder.exists():
+            return 0.0
+        done, total = _areas(self._plan(passes, runner))
+        return done / total
 
     def blocks(
         self, passes: Sequence[Pass], runner: Runner, progress: Callable[[float], None]
@@ -38,13 +46,9 @@ class Journal:
             runner: Runs the model.
             progress: Takes the share of the work that is finished.
         """
-        plans = []
-        for pass_ in passes:
-            boxes = pass_.boxes(runner.block_height)
-            plans.append((pass_, boxes, {b for b in boxes if self._path(pass_.scale, b).exists()}))
-        total = sum(_area(box) for _, boxes, _ in plans for box in boxes)
-        done = sum(_area(box) for *_, recorded in plans for box in recorded)
-        progress(done / max(total, 1))
+        plans = self._plan(passes, runner)
+        done, total = _areas(plans)
+        progress(done / total)
         for pass_, boxes, recorded in plans:
             missing = [box for box in boxes if box not in recorded]
             with closing(runner.run(pass_, missing, self._save)) as fresh:
@@ -58,6 +62,13 @@ class Journal:
                         yield loaded
                     else:
                         yield from runner.run(pass_, [box], self._save)
+
+    def _plan(self, passes: Sequence[Pass], runner: Runner) -> list[_Plan]:
+        plans = []
+        for pass_ in passes:
+            boxes = pass_.boxes(runner.block_height)
+            plans.append((pass_, boxes, {b for b in boxes if self._path(pass_.scale, b).exists()}))
+        return plans
 
     def _save(self, traced: TracedBlock) -> None:
         # Not staged: the archive's checksums tell a file that was cut short, which is run again.
@@ -111,6 +122,12 @@ def resume_folder(out: Path | None, layer: str) -> Iterator[Path]:
     folder = out.with_name(f".rsisod-resume-{digest(out.name, layer)}")
     yield folder
     shutil.rmtree(folder, ignore_errors=True)
+
+
+def _areas(plans: list[_Plan]) -> tuple[int, int]:
+    """Return the pixels that are recorded, and all that there are, or 1."""
+    done = sum(_area(box) for *_, recorded in plans for box in recorded)
+    return done, max(sum(_area(box) for _, boxes, _ in plans for box in boxes), 1)
 
 
 def _area(box: Window) -> int:

@@ -9,11 +9,13 @@ from rsisod.errors import SceneError
 from rsisod.inference import grid
 from rsisod.models.metadata import ModelInfo
 from rsisod.options import ObjectOptions, ReadOptions
+from rsisod.progress import Reporter
 from rsisod.scene import Imagery, Scene, Source, open_scene
 from rsisod.scene.block import coarsened
 from rsisod.vector import Tracer
 
 SMALLEST_SCENE = 64  # pixels; at a coarser scale, a finer pass sees the whole scene as well
+MAX_ENLARGEMENT = 8  # of a side; beyond it, what a model learned to find is a few pixels
 CHANNELS_A_BLOCK = 4  # more make a block narrower, which bounds its memory
 
 
@@ -69,28 +71,43 @@ def plan_passes(
     ]
 
 
-def open_for_model(source: Source, given: ReadOptions, info: ModelInfo) -> Scene:
+def open_for_model(
+    source: Source, given: ReadOptions, info: ModelInfo, reporter: Reporter | None = None
+) -> Scene:
     """Open a scene as the user says and, where the user says nothing, as the model expects."""
     trained = ReadOptions(**info.reading)
+    options = given.over(trained)
+
+    def adapt(own: float | None, dtype: str) -> ReadOptions:
+        changes: dict[str, object] = {}
+        black, white = trained.value_range or (0, 255)
+        if dtype == "uint8" and not given.value_range and not (black >= 0 and 1 < white <= 255):
+            changes["value_range"] = (
+                None  # a range of other values would turn 8 bits black or white
+            )
+        if own and not given.resolution:
+            changes["resolution"] = _resolution_for(info, own)
+        return ReadOptions.pick(vars(options) | changes)
+
     try:
-        scene = open_scene(source, options := given.over(trained))
+        return open_scene(source, options, reporter, adapt)
     except SceneError as error:
         if "--bands" in str(error) and (note := trained_reading(given, info)):
             raise SceneError(f"{error}. {note}") from None
         raise
-    changes: dict[str, object] = {}
-    black, white = trained.value_range or (0, 255)
-    if scene.dtype == "uint8" and not given.value_range and not (black >= 0 and 1 < white <= 255):
-        changes["value_range"] = None  # a range of other values would turn 8 bits black or white
-    if (own := scene.georef.resolution) and not given.resolution:
-        if info.resolution:
-            changes["resolution"] = info.resolution
-        elif info.finest_resolution and own < info.finest_resolution:
-            changes["resolution"] = info.finest_resolution
-    if not changes:
-        return scene
-    scene.close()
-    return open_scene(source, ReadOptions.pick(vars(options) | changes))
+
+
+def _resolution_for(info: ModelInfo, own: float) -> float | None:
+    """Return the resolution at which the model sees a scene, or None for the scene's own."""
+    if info.resolution and own > MAX_ENLARGEMENT * info.resolution:
+        raise SceneError(
+            f"its pixels are {own:.3g} m, over the limit of {MAX_ENLARGEMENT} times the "
+            f"{info.resolution:.3g} m that the model was trained at: use a finer scene or another "
+            "model, or give --resolution to run it anyway"
+        )
+    if info.finest_resolution and own < info.finest_resolution:
+        return info.resolution or info.finest_resolution
+    return info.resolution
 
 
 def trained_reading(given: ReadOptions, info: ModelInfo) -> str | None:

@@ -1,6 +1,7 @@
 """Opening a scene: its working grid, its area of interest and the rules for its pixels."""
 
 import os
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
 
@@ -10,6 +11,7 @@ from rasterio.windows import Window
 
 from rsisod.errors import SceneError
 from rsisod.options import ReadOptions
+from rsisod.progress import Reporter
 from rsisod.scene.aoi import read_aoi
 from rsisod.scene.gdal import MAX_PIXELS, check_complete, display_name, open_dataset, reading
 from rsisod.scene.georeference import Georeference
@@ -23,9 +25,22 @@ _TOLERANCE = 0.02  # A difference in pixel size that is not worth the blur of re
 _MAX_STRETCH = 4  # How far the long side of an oblong pixel is divided to make it square.
 _DEFAULTS = ReadOptions()
 
+Adapt = Callable[[float | None, str], ReadOptions]
 
-def open_scene(source: Source | str | os.PathLike[str], options: ReadOptions = _DEFAULTS) -> Scene:
+
+def open_scene(
+    source: Source | str | os.PathLike[str],
+    options: ReadOptions = _DEFAULTS,
+    reporter: Reporter | None = None,
+    adapt: Adapt | None = None,
+) -> Scene:
     """Open a raster file, a URL, a folder of tiles, or a result of `find_sources`.
+
+    Args:
+        source: The scene.
+        options: How to read it.
+        reporter: Hears how it is going, if it takes long.
+        adapt: Gives the options to go on with, from the scene's resolution and type of values.
 
     Raises:
         SceneError: It cannot be read, or how to read it is ambiguous.
@@ -36,7 +51,7 @@ def open_scene(source: Source | str | os.PathLike[str], options: ReadOptions = _
         source = only_source(source, options.crs)
     with closing(open_dataset(source.path)) as dataset, reading(source.path):
         try:
-            return _open(source, dataset, options)
+            return _open(source, dataset, options, reporter or Reporter(), adapt)
         except SceneError as error:
             if str(error).startswith(display_name(source.path)):
                 raise
@@ -52,13 +67,21 @@ def only_source(path: str | os.PathLike[str], crs: str | None) -> Source:
     return found[0]
 
 
-def _open(source: Source, dataset: DatasetReader, options: ReadOptions) -> Scene:
+def _open(
+    source: Source,
+    dataset: DatasetReader,
+    options: ReadOptions,
+    reporter: Reporter,
+    adapt: Adapt | None,
+) -> Scene:
     tiles = source.tiles or (Tile(source.path, 0, 0, dataset.width, dataset.height),)
     native = _around(tiles, Georeference.from_dataset(dataset, options.crs))
     if options.pixel_size:
         if native.crs:
             raise SceneError("its CRS gives the size of its pixels: leave --pixel-size out")
         native = replace(native, stated_size=(options.pixel_size,) * 2)
+    if adapt:
+        options = adapt(_working_grid(native, None).resolution, dataset.dtypes[0])
     georef = _working_grid(native.flipped() if native.mirrored else native, options.resolution)
     region = Window(0, 0, native.width, native.height)
     aoi = read_aoi(options.aoi, georef) if options.aoi is not None else None
@@ -66,7 +89,7 @@ def _open(source: Source, dataset: DatasetReader, options: ReadOptions) -> Scene
         region = stored_window(aoi.box, (georef.width, georef.height), region, native.mirrored)
     else:
         check_complete(dataset, source.path)
-    rendering = choose_rendering(dataset, tiles, options, region)
+    rendering = choose_rendering(dataset, tiles, options, region, native.resolution, reporter)
     shrink = min(native.width / georef.width, native.height / georef.height)
     return Scene(source, georef, native, use_overview(rendering, dataset, shrink), aoi)
 

@@ -10,13 +10,14 @@ from rasterio.windows import Window
 
 from rsisod.errors import SceneError
 from rsisod.options import ReadOptions
+from rsisod.progress import Reporter
 from rsisod.scene.bands import choose_bands
-from rsisod.scene.collar import Collar, find_collar
+from rsisod.scene.collar import Collar, find_collars
 from rsisod.scene.gdal import has_mask_band, open_dataset
 from rsisod.scene.patch import Patch
 from rsisod.scene.raster import Raster, StoredValues, Tile
 from rsisod.scene.stretch import Stretch, fit_stretch
-from rsisod.scene.survey import alpha_threshold, sample, untagged_fill
+from rsisod.scene.survey import Survey, alpha_threshold, spread_sample, untagged_fill
 
 
 @dataclass(frozen=True)
@@ -25,21 +26,21 @@ class Rendering:
 
     Attributes:
         raster: The stored values.
-        collar: The untagged collar, if there is one.
+        collars: The untagged collars.
         stretch: The tone curve, or None for 8-bit values as they are.
         validity: What marks pixels as invalid, in words.
     """
 
     raster: Raster
-    collar: Collar | None
+    collars: tuple[Collar, ...]
     stretch: Stretch | None
     validity: tuple[str, ...]
 
     def read(self, window: Window) -> Patch:
         """Read a window of the files' grid."""
         values, valid = self.raster.read(window)
-        if self.collar:
-            valid &= ~self.collar.covers(values, window, self.raster.extent)
+        for collar in self.collars:
+            valid &= ~collar.covers(values, window)
         rgb = self.stretch.apply(values) if self.stretch else values
         if not valid.all():
             rgb *= valid
@@ -47,7 +48,12 @@ class Rendering:
 
 
 def choose_rendering(
-    dataset: DatasetReader, tiles: tuple[Tile, ...], options: ReadOptions, region: Window
+    dataset: DatasetReader,
+    tiles: tuple[Tile, ...],
+    options: ReadOptions,
+    region: Window,
+    resolution: float | None,
+    reporter: Reporter,
 ) -> Rendering:
     """Decide how to read a scene.
 
@@ -56,6 +62,8 @@ def choose_rendering(
         tiles: The scene's files.
         options: The user's overrides.
         region: The part of the files' grid that will be processed.
+        resolution: Ground metres a pixel of that grid, if known.
+        reporter: Hears how it is going, if it takes long.
     """
     bands = choose_bands(dataset, tuple(options.bands) if options.bands else None)
     first = bands.indexes[0]
@@ -63,28 +71,29 @@ def choose_rendering(
     nodata = dataset.nodatavals[first - 1] if options.nodata is None else options.nodata
     with closing(Raster(tiles, bands, dtype, options.nodata)) as raster:
         if bands.alpha:
-            opaque = alpha_threshold(raster, region, dataset.dtypes[bands.alpha - 1])
+            opaque = alpha_threshold(
+                Survey(raster, region, reporter), dataset.dtypes[bands.alpha - 1]
+            )
             raster = replace(raster, opaque=opaque)
         masked = has_mask_band(dataset, first)
-        collar = None
-        if options.nodata in (None, 0):
-            lossy = dtype == "uint8" and not masked and not raster.opaque and _is_lossy(dataset)
-            collar = find_collar(raster, region, lossy=lossy, tagged=nodata == 0)
+        survey = Survey(raster, region, reporter)
+        lossy = dtype == "uint8" and not masked and not raster.opaque and _is_lossy(dataset)
+        collars = find_collars(survey, lossy, nodata, options.nodata, resolution)
         stretch = Stretch(tuple(options.value_range)) if options.value_range else None
         if dtype != "uint8":
-            pixels = sample(raster, region if stretch else raster.extent)
+            pixels = spread_sample(raster, region) if stretch else survey.sample
             if options.nodata is None:
                 raster = replace(raster, fill=untagged_fill(pixels))
-            stretch = stretch or _fit(dataset, raster, collar, pixels)
+            stretch = stretch or _fit(dataset, raster, collars, pixels, resolution)
     marks = {
         f"{nodata or 0:g}": nodata is not None and not np.isnan(nodata),
         "NaN": dtype.startswith("float"),
         f"untagged {raster.fill or 0:g}": raster.fill is not None,
         "mask band": masked,
         f"alpha band {bands.alpha}": raster.opaque is not None,
-        "untagged black collar": collar is not None,
+        **{f"untagged {collar.colour} collar": True for collar in collars},
     }
-    return Rendering(raster, collar, stretch, tuple(mark for mark, used in marks.items() if used))
+    return Rendering(raster, collars, stretch, tuple(mark for mark, used in marks.items() if used))
 
 
 def _is_lossy(dataset: DatasetReader) -> bool:
@@ -101,17 +110,21 @@ def _is_lossy(dataset: DatasetReader) -> bool:
 
 
 def _fit(
-    dataset: DatasetReader, raster: Raster, collar: Collar | None, pixels: StoredValues
+    dataset: DatasetReader,
+    raster: Raster,
+    collars: tuple[Collar, ...],
+    pixels: StoredValues,
+    resolution: float | None,
 ) -> Stretch:
     """Fit the tone curve to the picture in a sample."""
     values, valid = pixels
     if raster.fill is not None:
         valid &= (values != raster.fill).any(axis=0)
-    if collar:
-        valid &= ~collar.is_black(values)
+    for collar in collars:
+        valid &= ~collar.matches(values)
     scales = [abs(dataset.scales[index - 1]) or 1.0 for index in raster.bands.indexes]
     offsets = [dataset.offsets[index - 1] for index in raster.bands.indexes]
-    return fit_stretch(StoredValues(values, valid), scales, offsets)
+    return fit_stretch(StoredValues(values, valid), scales, offsets, resolution)
 
 
 def use_overview(rendering: Rendering, dataset: DatasetReader, shrink: float) -> Rendering:
@@ -123,7 +136,7 @@ def use_overview(rendering: Rendering, dataset: DatasetReader, shrink: float) ->
     factors = dataset.overviews(raster.bands.indexes[0])
     usable = [(factor, level) for level, factor in enumerate(factors) if factor * 2 <= shrink]
     # Averaging has mixed an untagged collar into the picture of an overview.
-    if not usable or len(raster.tiles) > 1 or rendering.collar:
+    if not usable or len(raster.tiles) > 1 or rendering.collars:
         return rendering
     path, level = raster.tiles[0].path, max(usable)[1]
     with closing(open_dataset(path, level)) as overview:

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from rasterio.windows import Window
 
+from rsisod.paths import file_mark
 from rsisod.scene.aoi import Aoi
 from rsisod.scene.gdal import open_dataset, reading
 from rsisod.scene.georeference import Georeference, Points
@@ -18,7 +19,7 @@ from rsisod.scene.patch import Patch
 from rsisod.scene.rendering import Rendering, use_overview
 from rsisod.scene.resampling import Grid, flipped, reduced, resized, stored_window
 from rsisod.scene.sources import Source
-from rsisod.scene.survey import sample
+from rsisod.scene.survey import spread_sample
 
 
 class Imagery(ABC):
@@ -221,16 +222,15 @@ class Scene(Imagery):
     def fingerprint(self) -> str:
         """Give a digest that changes with the files or with how they are read."""
         rendering, raster = self._rendering, self._rendering.raster
-        stats = [(file, file.stat()) for file in self.source.files]
         facts = (
-            [(file, stat.st_size, stat.st_mtime_ns) for file, stat in stats],
+            [(file, file_mark(file)) for file in self.source.files],
             (raster, rendering.stretch, self.summary()),
             (self.georef.crs and self.georef.crs.to_wkt(), self.georef.to_map(np.eye(2)).tolist()),
             self._aoi and self._aoi.shape.wkb,
         )
         digest = hashlib.sha256(repr(facts).encode())
-        if not stats:  # A URL has no modification time to go by.
+        if not self.source.files:  # A URL has no modification time to go by.
             size = self.width, self.height
             region = stored_window(self.region, size, raster.extent, self.native.mirrored)
-            digest.update(sample(raster, region).values.tobytes())
+            digest.update(spread_sample(raster, region).values.tobytes())
         return digest.hexdigest()

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rsisod.scene.cloud import clear_ground
 from rsisod.scene.raster import StoredValues
 
 _PERCENTILES = (2, 50, 75, 98)
@@ -57,35 +58,44 @@ class Stretch:
         return np.asarray(np.rint(np.fmax(levels, 0)), np.uint8)  # fmax turns NaN into 0.
 
 
-def fit_stretch(sample: StoredValues, scales: list[float], offsets: list[float]) -> Stretch:
-    """Fit the curve that makes a sample look like the training images.
+def fit_stretch(
+    sample: StoredValues, scales: list[float], offsets: list[float], resolution: float | None
+) -> Stretch:
+    """Fit the curve that makes a sample's clear ground look like the training images.
 
     Args:
         sample: Pixels of the scene, with neighbours kept together.
         scales: Each band's scale tag.
         offsets: Each band's offset tag.
+        resolution: Ground metres a pixel, if known.
     """
     if not sample.valid.any():
         return Stretch((0.0, 255.0))
     gains = np.array(scales) / scales[0]
     shifts = (np.array(offsets) - offsets[0]) / scales[0]
     image = np.where(sample.valid, sample.values, 0) * gains[:, None, None] + shifts[:, None, None]
-    values = image[:, sample.valid]
-    values = values[:, :: math.ceil(values.shape[1] / 2**20) | 1]
-    if step := _eight_bit_step(values):
+    if step := _eight_bit_step(_some(image, sample.valid)):
         return Stretch((0.0, 255 * step), gains=tuple(gains), shifts=tuple(shifts))
-    # Saturation, or a white collar, is far above the picture and would press it flat.
-    if sample.values.dtype == np.uint16 and (unsaturated := (values != 65535).any(axis=0)).any():
-        values = values[:, unsaturated]
+    # Saturation and cloud are far above the picture, and would press it flat.
+    ground = sample.valid
+    if sample.values.dtype == np.uint16 and (unsaturated := ground & (image != 65535).any(0)).any():
+        ground = unsaturated
+    ground = clear_ground(image, ground, resolution)
+    values = _some(image, ground)
     level = abs(np.median(values) + offsets[0] / scales[0])
     # The narrowest range that may fill the 255 levels. It keeps an empty sea flat.
-    span = max(_noise_span(image, sample.valid), level / 2)
+    span = max(_noise_span(image, ground), level / 2)
     if sample.values.dtype.kind != "f":
         span = max(span, 128)
     span = span or float(np.ptp(values)) or 1.0
     haze = _haze(values, span)
     knots, levels = _fit_curve(values - haze[:, None], 255 / span)
     return Stretch(knots, levels, tuple(gains), tuple(shifts - haze))
+
+
+def _some(image: NDArray[np.float64], chosen: NDArray[np.bool_]) -> NDArray[np.float64]:
+    values = image[:, chosen]
+    return values[:, :: math.ceil(values.shape[1] / 2**20) | 1]
 
 
 def _eight_bit_step(values: NDArray[np.float64]) -> float | None:

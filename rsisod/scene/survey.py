@@ -1,47 +1,97 @@
 """Bounded looks at a scene, from which the rules for all of it are decided."""
 
 import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import product
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from rasterio.windows import Window
 
+from rsisod.progress import Reporter
 from rsisod.scene.bands import Bands
+from rsisod.scene.block import widened
 from rsisod.scene.raster import Raster, StoredValues
 
 _CHIP = 128
 _CHIPS_A_SIDE = 12
 _THUMBNAIL = 1024
+_PIECE = 4096  # The side of what is decoded at once: it fits GDAL's cache, and Ctrl-C can act.
+_SURROUNDINGS = 2048  # Pixels round an AOI that stand for a scene too large to decode.
 _USUAL_FILLS = (-9999, -32767, -32768, -99999)
 _ABSURD = 1e30  # Programs mark missing floats with a value near the type's limit.
 
 
-def thumbnail(raster: Raster, region: Window) -> StoredValues:
-    """Read about a million pixels on a lattice. Without overviews this decodes the whole region."""
-    step = math.sqrt(region.width * region.height) / _THUMBNAIL
-    return raster.read(region, math.ceil(step))
+@dataclass(frozen=True)
+class Survey:
+    """Looks at a raster, each of which is made once.
+
+    Attributes:
+        raster: The scene.
+        region: The part of it that will be processed.
+        reporter: Hears how a long look is going.
+    """
+
+    raster: Raster
+    region: Window
+    reporter: Reporter
+
+    @property
+    def box(self) -> Window:
+        """What the thumbnail shows: the whole scene or, of a large one, the region and round it."""
+        extent = self.raster.extent
+        if extent.width * extent.height <= (2 * _PIECE) ** 2:
+            return extent
+        return widened(self.region, _SURROUNDINGS, extent)
+
+    @cached_property
+    def thumbnail(self) -> StoredValues:
+        """About a million pixels on a lattice. Without overviews this decodes all of `box`."""
+        left, top, width, height = self.box.flatten()
+        step = math.ceil(math.sqrt(width * height) / _THUMBNAIL)
+        side = step * math.ceil(_PIECE / step)
+        rows, cols = range(top, top + height, side), range(left, left + width, side)
+        pieces: list[list[StoredValues]] = [[] for _ in rows]
+        for done, (row, col) in enumerate(product(rows, cols), 1):
+            piece = Window(col, row, side, side).intersection(self.box)
+            pieces[rows.index(row)].append(self.raster.read(piece, step))
+            if len(rows) * len(cols) > 4:
+                self.reporter.progress("Opening", done, len(rows) * len(cols))
+        values = np.block([[piece.values for piece in row] for row in pieces])
+        return StoredValues(values, np.block([[piece.valid for piece in row] for row in pieces]))
+
+    @cached_property
+    def sample(self) -> StoredValues:
+        """What `spread_sample` gives of the whole scene or, if that misses it, of its imagery."""
+        extent = self.raster.extent
+        chips = spread_sample(self.raster, extent)
+        if _is_small(extent) or np.count_nonzero(_shows_something(chips)) >= _CHIP**2:
+            return chips
+        shown, box = _shows_something(self.thumbnail), self.box
+        places = (np.argwhere(shown) + 0.5) / shown.shape * (box.height, box.width)
+        cells = np.unique((places.astype(int) + np.array(box.toranges())[:, 0]) // _CHIP, axis=0)
+        if not len(cells):
+            return chips
+        chosen = cells[_spread(len(cells), _CHIPS_A_SIDE**2)]
+        return _read_chips(self.raster, extent, chosen.tolist())
 
 
-def sample(raster: Raster, region: Window) -> StoredValues:
+def spread_sample(raster: Raster, region: Window) -> StoredValues:
     """Read a small region whole, and a large one as 144 evenly spread chips, one below another.
 
     Chips keep neighbouring pixels together, which shows noise, and they touch few of a file's
     blocks. They depend on the grid alone, so a scene gives the same sample however it is tiled.
     """
-    if region.width * region.height <= (_CHIP * _CHIPS_A_SIDE) ** 2:
+    if _is_small(region):
         return raster.read(region)
     cols, rows = (_spread(math.ceil(size / _CHIP), _CHIPS_A_SIDE) for size in region.flatten()[2:])
-    chips = _read_chips(raster, region, [(row, col) for row in rows for col in cols])
-    if np.count_nonzero(_shows_something(chips)) >= _CHIP**2:
-        return chips
-    # The chips missed the imagery, so look where it is.
-    shown = _shows_something(thumbnail(raster, region))
-    places = (np.argwhere(shown) + 0.5) / shown.shape * (region.height, region.width)
-    cells = np.unique(places.astype(int) // _CHIP, axis=0)
-    if not len(cells):
-        return chips
-    return _read_chips(raster, region, cells[_spread(len(cells), _CHIPS_A_SIDE**2)].tolist())
+    return _read_chips(raster, region, list(product(rows, cols)))
+
+
+def _is_small(region: Window) -> bool:
+    return bool(region.width * region.height <= (_CHIP * _CHIPS_A_SIDE) ** 2)
 
 
 def _spread(count: int, wanted: int) -> list[int]:
@@ -74,22 +124,25 @@ def untagged_fill(pixels: StoredValues) -> float | None:
     return None
 
 
-def alpha_threshold(raster: Raster, region: Window, dtype: str) -> float | None:
+def alpha_threshold(survey: Survey, dtype: str) -> float | None:
     """Give the least alpha of a valid pixel, or None if the band is near infrared in disguise.
 
     Where true alpha is not 0, it is nearly all at the top of a bit depth. A picture never is.
     """
+    raster, region = survey.raster, survey.region
     assert raster.bands.alpha is not None
     tiles = tuple(tile for tile in raster.tiles if not tile.lacks_alpha)
     band = Raster(
         tiles, Bands((raster.bands.alpha,), "alpha"), dtype, math.nan, handles=raster.handles
     )
-    values, valid = sample(band, region)
-    threshold = _opaque_from(values[0][valid])
-    if threshold and region != raster.extent and (values[0][valid] < threshold).any():
-        # A small area can mislead: a lake has no near infrared, and crops saturate it.
-        return alpha_threshold(raster, raster.extent, dtype)
-    return threshold
+    if region != raster.extent:
+        values, valid = spread_sample(band, region)
+        threshold = _opaque_from(values[0][valid])
+        # Otherwise a small area can mislead: a lake has no near infrared, and crops saturate it.
+        if not threshold or (values[0][valid] >= threshold).all():
+            return threshold
+    values, valid = replace(survey, raster=band).sample
+    return _opaque_from(values[0][valid])
 
 
 def _opaque_from(alphas: NDArray[Any]) -> float | None:

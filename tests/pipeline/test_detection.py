@@ -127,6 +127,15 @@ def test_defaults_come_from_the_model_and_options_override_them(tmp_path):
     assert found.crs == "EPSG:32631"
 
 
+def test_a_scene_far_coarser_than_the_model_is_refused_unless_asked_for(tmp_path):
+    info = ModelInfo(window=32, overlap=8, resolution=0.05)
+    model = red_model(tmp_path / "model.onnx", 32, info=info)
+    scene = write_scene(tmp_path / "scene.tif", blobs(40, 40))
+    with pytest.raises(InputError, match=r"over the limit of 8 times the 0\.05 m"):
+        rsisod.detect(scene, model=model)
+    assert len(rsisod.detect(scene, model=model, resolution=0.5)) > 0
+
+
 def test_a_models_resolution_is_used_where_the_scene_has_one(tmp_path):
     info = ModelInfo(window=32, overlap=8, resolution=1.0)
     model = red_model(tmp_path / "model.onnx", 32, info=info)

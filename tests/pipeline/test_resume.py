@@ -1,3 +1,4 @@
+import os
 import signal
 import subprocess
 import sys
@@ -99,5 +100,33 @@ def test_a_damaged_block_is_run_again(tmp_path, scene, context):
     empty, cut, *_ = tmp_path.glob(".rsisod-resume-*/*/*.npz")
     empty.write_bytes(b"")
     cut.write_bytes(cut.read_bytes()[:200])
+    found = rsisod.detect(scene, model=context, out=out)
+    assert_same_objects(found, rsisod.detect(scene, model=context))
+
+
+class Messages(rsisod.Reporter):
+    def __init__(self):
+        self.lines = []
+
+    def message(self, text):
+        self.lines.append(text)
+
+
+def test_resuming_says_so(tmp_path, scene, context):
+    options = {"model": context, "out": tmp_path / "objects.gpkg", "overwrite": True}
+    stop_at_70_percent(scene, **options)
+    rsisod.detect(scene, **options, reporter=(resumed := Messages()))
+    [line] = [line for line in resumed.lines if line.startswith("Resuming")]
+    assert 70 <= int(line.split()[-2].rstrip("%")) < 100
+    rsisod.detect(scene, **options, reporter=(fresh := Messages()))
+    assert not any("Resuming" in line for line in fresh.lines)
+
+
+def test_a_scene_replaced_by_one_of_the_same_size_and_time_starts_afresh(tmp_path, scene, context):
+    out, before = tmp_path / "objects.gpkg", scene.stat()
+    stop_at_70_percent(scene, model=context, out=out)
+    write_scene(scene, blobs(20 * 512, 32, seed=1))
+    os.utime(scene, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert scene.stat().st_size == before.st_size
     found = rsisod.detect(scene, model=context, out=out)
     assert_same_objects(found, rsisod.detect(scene, model=context))

@@ -118,6 +118,70 @@ def test_a_jpeg_collar_leaves_no_dark_fringe(tmp_path, kind):
     assert valid[footprint].mean() > (0.97 if kind == "tagged" else 0.999)
 
 
+def framed_in_white(values, footprint, white=255):
+    return np.where(footprint, values, white).astype(values.dtype)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "gain", "white"), [("uint8", 1, 255), ("uint16", 13, 65535), ("f4", 1 / 255, 1)]
+)
+def test_a_white_collar_is_invalid_and_a_white_roof_is_not(tmp_path, dtype, gain, white):
+    values = framed_in_white((photo().astype(float) * gain).astype(dtype), FOOTPRINT, white)
+    values[:, 40:80, 60:100] = white
+    with open_scene(write(tmp_path / "a.tif", values)) as scene:
+        assert np.array_equal(scene.read(scene.region).valid, FOOTPRINT)
+        assert "untagged white collar" in scene.describe()
+
+
+def test_a_white_collar_over_one_corner_of_a_large_tile(tmp_path):
+    footprint = np.add.outer(np.arange(1500), np.arange(1500)) > 500
+    path = write(tmp_path / "a.tif", framed_in_white(photo(1500, 1500), footprint))
+    assert np.array_equal(read(path).valid, footprint)
+
+
+def test_a_black_and_a_white_collar_in_one_scene(tmp_path):
+    values = framed_in_white(photo(), FOOTPRINT)
+    values[:, :, 80:] *= FOOTPRINT[:, 80:]
+    assert np.array_equal(read(write(tmp_path / "a.tif", values)).valid, FOOTPRINT)
+
+
+@pytest.mark.parametrize("kind", ["untagged", "tagged", "option", "recompressed"])
+def test_a_white_jpeg_collar_leaves_no_pale_fringe(tmp_path, kind):
+    footprint = diamond(300, 400)
+    values = framed_in_white(photo(300, 400), footprint)
+    jpeg = {"compress": "jpeg", "photometric": "ycbcr", "tiled": True}
+    path = write(tmp_path / "a.tif", values, nodata=255 if kind == "tagged" else None, **jpeg)
+    if kind == "recompressed":
+        rasterio.shutil.copy(path, path := tmp_path / "copy.tif", driver="GTiff")
+    valid = read(path, nodata=255 if kind == "option" else None).valid
+    assert valid[~footprint].mean() < 0.003
+    assert valid[footprint].mean() > 0.995
+
+
+def white_ground(kind):
+    """Saturated white that is no collar, over the picture's edge."""
+    values = photo(300, 400).astype(float)
+    rows, cols = np.mgrid[:300, :400]
+    if kind == "cloud":
+        values += (255 - values) * np.clip((200 + 30 * np.sin(rows / 30) - cols) / 25, 0, 1)
+    elif kind == "salt":
+        values[:, :, :200] = 256 + (100 - cols[:, :200]) / 5 + values[0, :, :200] / 50
+    elif kind == "snow among trees":
+        trees = np.random.default_rng(0).random((60, 80)).repeat(5, 0).repeat(5, 1) < cols / 400
+        values[:, ~trees & (cols < 250)] = 255
+    else:
+        values[:, :110, :130] = 255
+        if kind == "roofs":
+            values[:, -40:, -60:] = values[:, 140:180, 200:260] = 255
+    return values.clip(0, 255).astype("uint8")
+
+
+@pytest.mark.parametrize("compress", ["deflate", "jpeg"])
+@pytest.mark.parametrize("kind", ["cloud", "salt", "snow among trees", "roof", "roofs"])
+def test_white_ground_is_no_collar(tmp_path, kind, compress):
+    assert read(write(tmp_path / "a.tif", white_ground(kind), compress=compress)).valid.all()
+
+
 def test_black_water_that_meets_the_edge_is_no_collar(tmp_path):
     values = photo()
     values[:, :30, 60:90] = 0

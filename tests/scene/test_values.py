@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
+from affine import Affine
+from PIL import Image
 
 from rsisod.scene import open_scene
-from tests.scene.rasters import diamond, difference, photo, read, sea, write
+from tests.scene.rasters import ORIGIN, diamond, difference, photo, read, sea, write
 
 
 def test_uint8_is_never_stretched(tmp_path):
@@ -67,6 +69,38 @@ def test_clouds_do_not_blacken_the_ground(tmp_path):
     assert rgb[:, 20:].std() > 1.5 * linear[:, 20:].std()
 
 
+def billows(height, width, size):
+    coarse = np.random.default_rng(1).normal(0, 1, (height // size, width // size)).astype("f4")
+    return np.asarray(Image.fromarray(coarse).resize((width, height), Image.Resampling.BICUBIC))
+
+
+@pytest.mark.parametrize("cover", [0.3, 0.7, 0.95])
+@pytest.mark.parametrize(("metres", "size", "offset"), [(0.5, 40, 0), (30, 3, 2000)])
+def test_the_ground_beside_cloud_looks_as_it_does_alone(tmp_path, cover, metres, size, offset):
+    ground = photo().astype(float) * 6 + offset
+    width = round(160 * cover / (1 - cover))
+    cloud = offset + 7000 + 900 * billows(120, width, size) + np.zeros((3, 1, 1))
+    cloud += np.random.default_rng(0).normal(0, 15, cloud.shape)
+    transform = ORIGIN @ Affine.scale(metres)
+    alone, cloudy = (
+        read(write(tmp_path / "a.tif", values.astype("uint16"), transform=transform))
+        for values in (ground, np.dstack([ground, cloud]))
+    )
+    assert difference(cloudy.rgb[:, :, :160], alone.rgb) < 1
+    assert cloudy.valid.all()
+
+
+@pytest.mark.parametrize(
+    ("metres", "colour"), [(0.5, (1, 1, 1)), (10, (1, 0.75, 0.45))], ids=["concrete", "desert"]
+)
+def test_bright_ground_beside_dark_water_is_not_cloud(tmp_path, metres, colour):
+    texture = np.random.default_rng(0).normal(0, 90, (256, 256))
+    bright = (3000 + 200 * billows(256, 256, 20) + texture) * np.array(colour)[:, None, None]
+    values = np.dstack([bright.astype("uint16"), sea(300, 10, "uint16")[:, :, :100]])
+    rgb = read(write(tmp_path / "a.tif", values, transform=ORIGIN @ Affine.scale(metres))).rgb
+    assert np.percentile(rgb[:, :, :256], 95) < 200
+
+
 @pytest.mark.parametrize(
     ("level", "noise", "dtype"),
     [(300, 10, "uint16"), (1200, 4, "uint16"), (40, 3, "uint16"), (0.004, 0.003, "float32")],
@@ -104,7 +138,7 @@ def test_saturated_pixels_do_not_flatten_the_picture(tmp_path):
     values = photo().astype("uint16") * 13
     plain = read(write(tmp_path / "a.tif", values)).rgb
     wider = np.pad(values, [(0, 0), (0, 0), (0, 40)], constant_values=65535)
-    rgb = read(write(tmp_path / "b.tif", wider)).rgb
+    rgb = read(write(tmp_path / "b.tif", wider), nodata=-1).rgb
     assert difference(rgb[:, :, :160], plain) < 1
     assert (rgb[:, :, 160:] == 255).all()
 
