@@ -35,6 +35,7 @@ from rsisod.pipeline.results import Results, check_detection
 from rsisod.pipeline.summary import Summary
 from rsisod.progress import Reporter
 from rsisod.scene import Scene, find_sources
+from rsisod.scene.aoi import reading_aoi_once
 from rsisod.scene.opening import only_source
 from rsisod.vector import Objects
 
@@ -160,7 +161,7 @@ class Detector:
         keep: bool = False,
     ) -> Summary:
         """Do the work of `detect`. Without `keep`, objects only stream to the outputs."""
-        info, reading = self._info_with(options), ReadOptions.pick(vars(options))
+        info, reading = self._info_with(options), reading_aoi_once(ReadOptions.pick(vars(options)))
         sources = find_sources(scenes, crs=options.crs)
         check_detection(sources, options)
         metadata = describe_run(self._options.model, self._sha256, info, options)
@@ -232,7 +233,7 @@ class Detector:
         options = DetectOptions.pick(locals())
         info, reading = self._info_with(options), ReadOptions.pick(vars(options))
         if not isinstance(scene, Scene):
-            scene = open_for_model(only_source(scene, crs), reading, info)
+            scene = open_for_model(only_source(scene, crs), reading_aoi_once(reading), info)
         with scene:
             region = Window(*map(round, (region or scene.region).flatten()))
             if region != region.crop(scene.height, scene.width) or 0 in region.flatten()[2:]:

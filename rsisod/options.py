@@ -15,10 +15,11 @@ from pathlib import Path
 from typing import Any, Self, TypeVar, get_args, get_origin, get_type_hints
 
 from rsisod.errors import InputError
-from rsisod.paths import StrPath, redact
+from rsisod.paths import StrPath, local_path, redact
 
 DEFAULT_MODEL = "alnet-objects"
 DEVICES = ("auto", "cpu", "cuda", "mps")
+QGIS_PICTURE = "qgis"  # the --crs in which a plain picture hangs below y = 0
 MAX_SCALE = 32
 MAX_OVERLAP = 0.75  # of a window
 
@@ -156,14 +157,36 @@ def _declared(group: type) -> tuple[Option, ...]:
     return tuple(declared)
 
 
-def _is_map_crs(text: str) -> bool:
+def read_prj(path: str) -> str:
+    """Return the CRS in a .prj file, on disk or at one of GDAL's paths, by its code if it has one.
+
+    Raises:
+        InputError: The file is missing or holds no CRS.
+    """
+    import rasterio
+
+    try:
+        with rasterio.Env():
+            is_gdals = path.startswith("/vsi")
+            text = path if is_gdals else Path(path).read_text("utf-8-sig", errors="replace")
+            crs = rasterio.CRS.from_user_input(text.strip())
+            # ESRI's dialect names no code, and other programs know a CRS best by that.
+            return ":".join(crs.to_authority(confidence_threshold=90) or ()) or crs.to_wkt()
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", None) or "it is not WKT"
+        raise InputError(
+            f"{redact(path)} gives no CRS ({reason}): pass a code, as in --crs EPSG:32633"
+        ) from None
+
+
+def _is_crs(text: str) -> bool:
     import pyproj
 
     try:
         crs = pyproj.CRS.from_user_input(text)
     except pyproj.exceptions.CRSError:
-        return False
-    return crs.is_projected or crs.is_geographic
+        return text == QGIS_PICTURE
+    return crs.is_projected or crs.is_geographic or crs.is_engineering
 
 
 PROBABILITY: dict[str, Any] = {"limits": Limits(0, 1), "takes": "a probability from 0 to 1"}
@@ -248,10 +271,17 @@ class ReadOptions(Options):
     nodata: float | None = option("V", "The value that marks missing pixels.", takes="a number")
     crs: str | None = option(
         "CRS",
-        "The scene's CRS, where its own is missing or wrong.",
-        rule=_is_map_crs,
-        takes="a known map CRS, such as EPSG:32633",
+        "The scene's CRS or a .prj file; qgis places a plain picture where QGIS draws it.",
+        rule=_is_crs,
+        takes="a known map CRS, such as EPSG:32633, or a .prj file",
     )
+
+    def __post_init__(self) -> None:
+        # Read now, so that outputs record the CRS and not a path.
+        is_file = isinstance(self.crs, str) and self.crs.lower().endswith((".prj", ".wkt"))
+        if is_file or isinstance(self.crs, os.PathLike):
+            object.__setattr__(self, "crs", read_prj(str(local_path(str(self.crs), "--crs"))))
+        super().__post_init__()
 
 
 @dataclass(frozen=True, kw_only=True)

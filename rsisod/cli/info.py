@@ -44,8 +44,9 @@ def info(
         from rsisod.pipeline.passes import open_for_model
         from rsisod.pipeline.summary import Summary
         from rsisod.scene import find_sources
+        from rsisod.scene.aoi import reading_aoi_once
 
-        reading = ReadOptions.pick(values)
+        reading = reading_aoi_once(ReadOptions.pick(values))
         sources = find_sources([scene], crs=reading.crs)
         expects = _model_info(model)
         summary, lines, facts_of_all = Summary(), [], []

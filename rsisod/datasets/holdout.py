@@ -7,7 +7,6 @@ never land on different sides.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +19,9 @@ from rsisod.datasets.labelled_scene import LabelledScene
 from rsisod.datasets.samplers import RandomPoints
 from rsisod.errors import DatasetError
 from rsisod.scene import Patch, Scene
+from rsisod.scene.crs import transform_points
 
+_GEOCENTRIC = pyproj.CRS.from_epsg(4978)
 _POINTS = 300
 _NARROW = 0.15  # How much further from the wanted share a compact strip may be than a long one.
 
@@ -148,12 +149,7 @@ def _frame(dataset: LabelledScene) -> Array:
     centre = np.array(dataset.ground[0].point_on_surface().coords[0])
     pixels = centre + np.array([[0, 0], [1, 0], [0, 1]])
     points = np.column_stack([georef.to_map(pixels), np.zeros(3)])
-    if georef.crs is not None:
-        points = np.column_stack(_to_geocentric(georef.crs).transform(*points.T))
+    if georef.crs and georef.on_earth:
+        points = transform_points(points, georef.crs, _GEOCENTRIC)
     steps = points[1:] - points[0]
     return np.vstack([steps, points[0] - centre @ steps])
-
-
-@cache
-def _to_geocentric(crs: pyproj.CRS) -> pyproj.Transformer:
-    return pyproj.Transformer.from_crs(crs, "EPSG:4978", always_xy=True)

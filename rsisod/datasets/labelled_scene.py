@@ -7,7 +7,6 @@ from typing import Any, NamedTuple, Self
 import cv2
 import numpy as np
 import pandas as pd
-import pyproj
 import shapely
 import torch
 from affine import Affine
@@ -23,6 +22,7 @@ from torchgeo.datasets.utils import GeoSlice
 
 from rsisod.datasets.polygon_labels import Shapes
 from rsisod.scene import Georeference, Scene
+from rsisod.scene.crs import transform_points
 from rsisod.scene.georeference import Points
 from rsisod.scene.shapes import polygon_parts
 
@@ -220,9 +220,8 @@ class LabelledScene(GeoDataset):
     def _to_pixels(self, transform: Affine, points: Points) -> Points:
         """Turn points on a grid in `crs` into N×2 coordinates on the working grid."""
         georef, points = self.scene.georef, Georeference(self.crs, transform).to_map(points)
-        if self.crs != georef.crs:
-            to_scene = pyproj.Transformer.from_crs(self.crs, georef.crs, always_xy=True)
-            points = np.column_stack(to_scene.transform(*points.T))
+        if georef.crs and self.crs != georef.crs:
+            points = transform_points(points, self.crs, georef.crs, strict=False)
         return georef.to_pixel(points)
 
     def _resample(self, places: Points, scale: int) -> LabelledPatch:

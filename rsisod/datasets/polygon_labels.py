@@ -16,9 +16,9 @@ from rsisod.models.metadata import MAX_CHANNELS
 from rsisod.paths import StrPath
 from rsisod.progress import Reporter
 from rsisod.scene import Scene, read_layer, redact
-from rsisod.scene.aoi import to_grid
+from rsisod.scene.aoi import cause_of_miss, for_grid, to_grid
 from rsisod.scene.gdal import display_name
-from rsisod.scene.shapes import polygon_parts
+from rsisod.scene.vector_files import name_features
 
 Shapes: TypeAlias = NDArray[np.object_]
 
@@ -36,6 +36,8 @@ def read_features(path: StrPath, reporter: Reporter) -> GeoDataFrame:
     layer, name = read_layer(path), redact(os.fspath(path))
     shapes = layer.geometry.to_numpy()
     drawn = ~(shapely.is_missing(shapes) | shapely.is_empty(shapes))
+    if not drawn.all():
+        reporter.message(f"{name} has no geometry for {name_features(layer.index[~drawn])}")
     layer, shapes = layer[drawn], shapes[drawn]
     if others := np.count_nonzero(shapely.get_dimensions(shapes) < 2):
         raise DatasetError(
@@ -61,9 +63,8 @@ class PolygonLabels:
         reporter: Reporter,
     ) -> None:
         self._name, self._has_aoi = display_name(os.fspath(path)), has_aoi
-        layer = read_features(path, reporter)
-        self._crs, self._shapes = layer.crs, layer.geometry.to_numpy()
-        if not len(polygon_parts(self._shapes)):
+        self._layer = layer = read_features(path, reporter)
+        if not shapely.area(layer.geometry.to_numpy()).any():
             raise DatasetError(f"{self._name} is an empty layer: draw some objects, and save it")
         attributes = pd.DataFrame(layer.drop(columns=layer.geometry.name))
         self._classes = _read_classes(attributes, class_field, background, self._name, reporter)
@@ -74,24 +75,22 @@ class PolygonLabels:
         self, scene: Scene, aoi: shapely.Geometry
     ) -> tuple[dict[str, Shapes], shapely.Geometry]:
         """Return a scene's objects by class, and its labelled ground."""
-        crs = self._crs
-        if crs and crs.is_geographic and not scene.georef.crs:
+        shapes, crs = for_grid(self._layer, scene.georef)
+        if crs and crs.is_geographic and not scene.georef.on_earth:
             raise DatasetError(
-                f"{scene.name} has no CRS, so {self._name} cannot be placed: give one with --crs"
+                f"{scene.name} has no CRS on the Earth, so {self._name} cannot be placed: "
+                "give one with --crs"
             )
         objects = {
-            name: to_grid(polygon_parts(self._shapes[self._classes == name]), crs, scene.georef)
-            for name in sorted(set(self._classes.tolist()))
+            name: to_grid(shapes[self._classes == name], crs, scene.georef)
+            for name in np.unique(self._classes).tolist()
         }
         # A scene that holds only polygons marked as background is labelled too.
         if self._has_aoi or any(shapely.intersects(aoi, group).any() for group in objects.values()):
             return {name: group for name, group in objects.items() if name}, aoi
-        if not scene.georef.crs:
-            remedy = "it has no CRS, so give one with --crs"
-        elif not crs:
-            remedy = "they have no CRS, so save them with one"
-        else:
-            remedy = "check their CRS, leave it out, or cover it with --aoi to use it as background"
+        remedy = cause_of_miss(shapes, crs, scene.georef) or (
+            "check their CRS, leave it out, or cover it with --aoi to use it as background"
+        )
         raise DatasetError(f"the polygons of {self._name} miss {scene.name}: {remedy}")
 
 

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import shapely
 from geopandas import GeoSeries
-from pyproj import Transformer
 from rasterio.windows import Window
 from torchgeo.datasets import GeoDataset
 from torchgeo.samplers import GeoSampler
@@ -14,6 +13,7 @@ from torchgeo.samplers import GeoSampler
 from rsisod.datasets.labelled_scene import LabelledScene
 from rsisod.errors import DatasetError
 from rsisod.scene.aoi import to_grid
+from rsisod.scene.crs import transform_points
 from rsisod.scene.georeference import Points
 
 _TRIES = 100
@@ -83,9 +83,8 @@ class BalancedSampler(GeoSampler):
             scene, pixel = self._point(self._rng, self.objects)
             georef = scene.scene.georef
             point = georef.to_map(pixel)[0]
-            if georef.crs != self.index.crs:
-                to_map = Transformer.from_crs(georef.crs, self.index.crs, always_xy=True)
-                point = to_map.transform(*point)
+            if georef.crs and georef.crs != self.index.crs:
+                point = transform_points(np.array([point]), georef.crs, self.index.crs)[0]
             corner = _corner((point - self._origin) / res, self.size, bounds, self._rng)
             low, high = (self._origin + res * (corner + side) for side in (0, self.size))
             yield (

@@ -14,7 +14,7 @@ from rsisod.errors import DatasetError
 from rsisod.paths import StrPath
 from rsisod.progress import Reporter
 from rsisod.scene import OutsideAoiError, ReadOptions, Scene, Source, find_sources, open_scene
-from rsisod.scene.aoi import read_aoi
+from rsisod.scene.aoi import read_aoi, reading_aoi_once
 from rsisod.scene.gdal import display_name
 
 _DEFAULTS = ReadOptions()
@@ -69,7 +69,7 @@ def open_labelled(
         else PolygonLabels(labels, options.aoi is not None, class_field, background, reporter)
     )
     datasets = []
-    for scene, aoi in _open_scenes(sources, options):
+    for scene, aoi in _open_scenes(sources, reading_aoi_once(options)):
         reporter.message(scene.describe())
         datasets.append(LabelledScene(scene, *placer.on_grid(scene, aoi), transforms))
     if isinstance(placer, MaskLabels) and class_field != "none" and placer.has_classes():

@@ -1,20 +1,23 @@
 """Scoring found polygons against true ones."""
 
 import os
+from functools import partial
 from typing import Any
 
 import numpy as np
 import shapely
-from geopandas import GeoSeries
-from pyproj import CRS, Transformer
+from geopandas import GeoDataFrame, GeoSeries
+from pyproj import CRS
 
 from rsisod.channels import OTHER
 from rsisod.datasets.polygon_labels import BACKGROUND, as_text, read_features
-from rsisod.errors import DatasetError
+from rsisod.errors import DatasetError, SceneError
 from rsisod.evaluation.matching import Agreement, Labelled, compare_by_class
 from rsisod.progress import Reporter
 from rsisod.scene import redact
-from rsisod.scene.shapes import polygon_parts
+from rsisod.scene.crs import transform_points
+from rsisod.scene.shapes import polygon_parts, side_of_x_axis
+from rsisod.scene.vector_files import crs_on_earth
 
 _EDGE_PIECES = 64
 
@@ -27,10 +30,18 @@ def score_layers(
 ) -> dict[str, Any]:
     """Return object counts and ratios, the IoU of the two layers, and false alarms per km²."""
     paths = [objects, truth, *([aoi] if aoi else [])]
-    layers = [_read(path, reporter) for path in paths]
+    frames = [read_features(path, reporter) for path in paths]
+    if any(frame.crs for frame in frames):
+        frames = [frame.set_crs(crs_on_earth(frame), allow_override=True) for frame in frames]
+    layers = [_by_class(frame) for frame in frames]
     names = [redact(os.fspath(path)) for path in paths]
     on_earth = _on_earth(names, layers)
-    placed = _to_equal_area(layers) if on_earth else layers
+    placed = _to_equal_area(names, layers) if on_earth else layers
+    if not on_earth and {side_of_x_axis(layer.to_numpy()) for layer in layers} >= {1, -1}:
+        reporter.message(
+            "the layers lie on opposite sides of y = 0: if one was drawn in QGIS on a plain "
+            "picture, detect with --crs qgis"
+        )
     found, true, *ground = map(_objects, placed)
     found, true = _with_shared_classes(found, true, reporter)
     if aoi:
@@ -64,9 +75,8 @@ def score_layers(
     }
 
 
-def _read(path: str | os.PathLike[str], reporter: Reporter) -> GeoSeries:
+def _by_class(layer: GeoDataFrame) -> GeoSeries:
     """Return a layer's features, indexed by class, without those marked as background."""
-    layer = read_features(path, reporter)
     field = next((name for name in layer.columns if str(name).lower() == "class"), None)
     names = np.full(len(layer), OTHER) if field is None else as_text(layer[field])
     names = np.where(names == "", OTHER, np.char.lower(names))
@@ -104,13 +114,24 @@ def _on_earth(names: list[str], layers: list[GeoSeries]) -> bool:
     return bool(filled) and not unplaced
 
 
-def _to_equal_area(layers: list[GeoSeries]) -> list[GeoSeries]:
+def _to_equal_area(names: list[str], layers: list[GeoSeries]) -> list[GeoSeries]:
     """Project to ground metres around one of the polygons."""
-    first = next(layer for layer in layers if len(layer))
-    point = first.iloc[0].point_on_surface()
-    lon, lat = Transformer.from_crs(first.crs, 4326, always_xy=True).transform(point.x, point.y)
-    crs = CRS(proj="laea", lat_0=lat, lon_0=lon, datum="WGS84")
-    for aoi in range(2, len(layers)):
-        # An AOI's long straight edges bend in another projection.
-        layers[aoi] = layers[aoi].segmentize(shapely.length(layers[aoi].array) / _EDGE_PIECES)
-    return [layer.to_crs(crs) if len(layer) else layer for layer in layers]
+    crs, placed = None, []
+    for number, (name, layer) in enumerate(zip(names, layers, strict=True)):
+        shapes = layer.to_numpy()
+        if number == 2:  # An AOI's long straight edges bend in another projection.
+            shapes = shapely.segmentize(shapes, shapely.length(shapes) / _EDGE_PIECES)
+        if len(shapes):
+            try:
+                crs = crs or _equal_area_around(shapes[0], layer.crs)
+                move = partial(transform_points, source=layer.crs, target=crs)
+                shapes = shapely.transform(shapes, move)
+            except SceneError as error:
+                raise DatasetError(f"{name}: {error}") from None
+        placed.append(GeoSeries(shapes, layer.index))
+    return placed
+
+
+def _equal_area_around(shape: shapely.Geometry, crs: CRS) -> CRS:
+    ((lon, lat),) = transform_points(shapely.get_coordinates(shape)[:1], crs, CRS.from_epsg(4326))
+    return CRS(proj="laea", lat_0=lat, lon_0=lon, datum="WGS84", title="ground metres")

@@ -87,10 +87,10 @@ def open_writer(
     check_output(path, layer=layer, overwrite=overwrite)
     driver, crs = _driver(path), georef.crs
     if driver == "GeoJSON":
-        if crs is None:
+        if not georef.on_earth:
             raise OutputError(
                 f"cannot write {path}: GeoJSON is in longitude and latitude, and the scene has no "
-                "CRS; assign one with --crs, or write a .gpkg"
+                "CRS on the Earth; assign one with --crs, or write a .gpkg"
             )
         crs = CRS.from_epsg(4326)
     with staging(path) as folder:

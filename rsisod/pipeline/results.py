@@ -90,9 +90,10 @@ class Results(ExitStack):
                         metadata=self._metadata,
                     )
                 )
-        elif (georef.crs is None) != (self._first.crs is None):
+        elif not (georef.on_earth and self._first.on_earth) and georef.crs != self._first.crs:
+            kind = "a" if georef.on_earth else "a local" if georef.crs else "no"
             raise SceneError(
-                f"{name} has {'a' if georef.crs else 'no'} CRS, unlike the first scene, so they "
+                f"{name} has {kind} CRS, unlike the first scene, so they "
                 "cannot share a layer: run it on its own"
             )
 

@@ -3,8 +3,9 @@
 import math
 import os
 import threading
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyproj
@@ -15,10 +16,16 @@ from rasterio.features import geometry_mask
 from rasterio.windows import Window
 
 from rsisod.errors import InputError, SceneError
+from rsisod.options import ReadOptions
+from rsisod.paths import StrPath
+from rsisod.scene.crs import Points, on_earth, transform_points
 from rsisod.scene.gdal import display_name
-from rsisod.scene.georeference import Georeference, Points, near_meridian
-from rsisod.scene.shapes import polygon_parts
-from rsisod.scene.vector_files import read_layer
+from rsisod.scene.georeference import Georeference, near_meridian
+from rsisod.scene.shapes import polygon_parts, side_of_x_axis
+from rsisod.scene.vector_files import crs_on_earth, name_features, read_layer
+
+if TYPE_CHECKING:
+    from geopandas import GeoDataFrame
 
 _LOCK = threading.Lock()  # Neither prepared geometries nor rasterio's rasteriser suit threads.
 
@@ -64,7 +71,43 @@ class Aoi:
             return np.asarray(geometry_mask([near], size, origin, invert=True))
 
 
-def read_aoi(path: str | os.PathLike[str], georef: Georeference) -> Aoi:
+@dataclass(eq=False, repr=False)
+class AoiFile(os.PathLike[str]):
+    """The path of an area of interest, which keeps the polygons once it has read them."""
+
+    path: StrPath
+
+    def __fspath__(self) -> str:
+        return os.fspath(self.path)
+
+    @cached_property
+    def layer(self) -> "GeoDataFrame":
+        """The polygons, and the areas that closed lines surround. Points are passed over."""
+        name, frame = display_name(os.fspath(self)), read_layer(self.path)
+        parts = frame.geometry.explode().explode()
+        kinds = np.where(parts.is_empty, -1, shapely.get_dimensions(parts.to_numpy()))
+        shapes = list(parts[kinds == 2])
+        for number, lines in parts[kinds == 1].groupby(level=0):
+            outline = shapely.union_all(lines.to_numpy())
+            shapes.append(area := shapely.build_area(outline))
+            if not area.covers(outline):
+                raise InputError(
+                    f"the AOI {name} has a line that is not closed, in {name_features([number])}: "
+                    "close it, buffer it or remove it"
+                )
+        if not shapes:
+            raise InputError(f"the AOI {name} has no polygons: draw areas, or buffer points")
+        layer = type(frame)(geometry=shapes, crs=frame.crs)
+        layer.attrs = frame.attrs
+        return layer
+
+
+def reading_aoi_once(options: ReadOptions) -> ReadOptions:
+    """Return options with which any number of scenes share one reading of the AOI's file."""
+    return options if options.aoi is None else replace(options, aoi=AoiFile(options.aoi))
+
+
+def read_aoi(path: StrPath, georef: Georeference) -> Aoi:
     """Read a vector file's polygons onto a grid.
 
     Raises:
@@ -72,27 +115,36 @@ def read_aoi(path: str | os.PathLike[str], georef: Georeference) -> Aoi:
         OutsideAoiError: They miss the grid.
     """
     name = display_name(os.fspath(path))
-    frame = read_layer(path)
-    polygons = polygon_parts(frame.geometry.to_numpy())
-    if not len(polygons) and frame.geometry.isna().any():
-        raise InputError(f"the AOI {name} has only missing or malformed polygons: export it again")
-    if not len(polygons):
-        raise InputError(f"the AOI {name} has no polygons: draw areas, or buffer points and lines")
-    crs = frame.crs
-    if crs and crs.is_geographic and not georef.crs:
-        raise SceneError(f"it has no CRS, so the AOI {name} cannot be placed: give one with --crs")
+    layer = (path if isinstance(path, AoiFile) else AoiFile(path)).layer
+    polygons, crs = for_grid(layer, georef)
+    if crs and crs.is_geographic and not georef.on_earth:
+        raise SceneError(
+            f"it has no CRS on the Earth, so the AOI {name} cannot be placed: give one with --crs"
+        )
     placed = to_grid(polygons, crs, georef)
     grid = shapely.box(0, 0, georef.width, georef.height)
     shape = shapely.union_all(polygon_parts(shapely.intersection(placed, grid)))
     if shape.area >= 0.5:
         return Aoi(shape)
-    if not georef.crs:
-        remedy = "give the scene a CRS with --crs"
-    elif not crs:
-        remedy = "the AOI names no CRS for its coordinates, so save it with one"
-    else:
-        remedy = "check its place and its CRS"
-    raise OutsideAoiError(f"the AOI {name} lies outside the scene: {remedy}")
+    raise OutsideAoiError(
+        f"the AOI {name} lies outside the scene: "
+        + (cause_of_miss(polygons, crs, georef) or "check its place and its CRS")
+    )
+
+
+def cause_of_miss(
+    polygons: NDArray[np.object_], crs: pyproj.CRS | None, georef: Georeference
+) -> str | None:
+    """Say why polygons miss a grid, if it is not just that they lie elsewhere."""
+    if not (georef.crs and georef.on_earth):
+        return "the scene has no CRS on the Earth, so give it one with --crs"
+    if not crs:
+        return "the file names no CRS for its coordinates, so save it with one"
+    try:
+        transform_points(shapely.get_coordinates(polygons[0]), crs, georef.crs)
+    except SceneError as error:
+        return str(error)
+    return None
 
 
 def _outline(window: Window, inset: float) -> shapely.Polygon:
@@ -100,37 +152,50 @@ def _outline(window: Window, inset: float) -> shapely.Polygon:
     return shapely.box(left + inset, top + inset, left + width - inset, top + height - inset)
 
 
+def for_grid(
+    layer: "GeoDataFrame", georef: Georeference
+) -> tuple[NDArray[np.object_], pyproj.CRS | None]:
+    """Return a layer's geometries and their CRS, as they are meant for one grid."""
+    shapes = layer.geometry.to_numpy()
+    if georef.on_earth:
+        return shapes, crs_on_earth(layer)
+    # QGIS draws a plain picture below y = 0, and other programs count its rows from 0 upwards.
+    if georef.is_picture and side_of_x_axis(shapes) * georef.to_map(np.ones(2))[0, 1] < 0:
+        shapes = shapely.transform(shapes, lambda xy: xy * (1, -1))
+    return shapes, layer.crs
+
+
 def to_grid(
     polygons: NDArray[np.object_], crs: pyproj.CRS | None, georef: Georeference
 ) -> NDArray[np.object_]:
     """Project what lies near a grid onto its pixels. The rest may have no place in its CRS."""
     degrees = crs is not None and crs.is_geographic
-    to_scene = None
-    if crs and georef.crs:
-        # force_over keeps longitudes running on past 180°, as a scene across the antimeridian does.
-        to_scene = pyproj.Transformer.from_crs(crs, georef.crs, always_xy=True, force_over=degrees)
 
-    def project(points: Points, direction: str) -> Points:
-        if to_scene is None:
+    def project(points: Points, source: pyproj.CRS | None, target: pyproj.CRS | None) -> Points:
+        if not (source and target and on_earth(source) and on_earth(target)):
             return points
-        return np.column_stack(to_scene.transform(points[:, 0], points[:, 1], direction=direction))
+        # A scene across the antimeridian has longitudes that run on past 180°.
+        return transform_points(points, source, target, force_over=degrees, strict=False)
 
     steps = np.linspace(0, 1, 33)
     lattice = np.stack(np.meshgrid(steps * georef.width, steps * georef.height), axis=-1)
-    around = project(georef.to_map(lattice), "INVERSE")
+    around = project(georef.to_map(lattice), georef.crs, crs)
     around = around[np.isfinite(around).all(axis=1)]
     if not len(around):
         return polygons[:0]
     near = _box_around(around, degrees)
-    if degrees:
-        turns = [partial(np.add, (turn, 0)) for turn in (-360, 0, 360)]
-        polygons = np.concatenate([shapely.transform(polygons, turn) for turn in turns])
-    dense = shapely.segmentize(
-        polygon_parts(shapely.intersection(polygons, near)), near.length / 512
+    bounds, parts = shapely.bounds(polygons), []
+    for turn in (-360, 0, 360) if degrees else (0,):
+        low, high = bounds[:, :2] + (turn, 0), bounds[:, 2:] + (turn, 0)
+        close = ((low <= near.bounds[2:]) & (high >= near.bounds[:2])).all(axis=1)
+        parts.append(polygon_parts(shapely.transform(polygons[close], partial(np.add, (turn, 0)))))
+    cut = polygon_parts(shapely.intersection(np.concatenate(parts), near))
+    placed = shapely.transform(
+        shapely.segmentize(cut, near.length / 512),
+        lambda xy: georef.to_pixel(project(xy, crs, georef.crs)),
     )
-    placed = shapely.transform(dense, lambda xy: georef.to_pixel(project(xy, "FORWARD")))
     if not np.isfinite(shapely.get_coordinates(placed)).all():
-        raise SceneError("the AOI reaches beyond the part of the Earth that its CRS shows: trim it")
+        raise SceneError("a polygon reaches beyond the part of the Earth that it shows: trim that")
     return polygon_parts(placed)
 
 

@@ -9,15 +9,15 @@ import numpy as np
 import pyproj
 import rasterio
 from affine import Affine
-from numpy.typing import NDArray
 from rasterio.control import GroundControlPoint
 from rasterio.io import DatasetReader
 from rasterio.rpc import RPC
 from rasterio.transform import GCPTransformer, RPCTransformer
 
 from rsisod.errors import SceneError
-
-Points = NDArray[np.float64]
+from rsisod.options import QGIS_PICTURE
+from rsisod.scene.crs import Points as Points
+from rsisod.scene.crs import file_crs, on_earth, transform_points, unit_size, usable_crs
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +27,7 @@ class Georeference:
     Exactly one of `transform`, `gcps` and `rpcs` is set.
 
     Attributes:
-        crs: The CRS of the map coordinates, or None if they are the file's own.
+        crs: The CRS of the map coordinates, which may be a local one, or None if it is unknown.
         transform: The mapping, if it is affine.
         width: The grid's width in pixels.
         height: The grid's height in pixels.
@@ -53,15 +53,23 @@ class Georeference:
         """
         size = dataset.width, dataset.height
         points, points_crs = dataset.gcps
+        numbers = [*dataset.transform, *(n for p in points for n in (p.col, p.row, p.x, p.y))]
+        if not np.isfinite(numbers).all():
+            raise SceneError("its georeference has a number that is not finite: make it again")
+        if crs == QGIS_PICTURE:
+            hanging = Affine.scale(1, -1)
+            if points or dataset.rpcs or dataset.transform not in (Affine.identity(), hanging):
+                raise SceneError("it has coordinates of its own: leave out --crs qgis")
+            return cls(None, hanging, *size)
         if dataset.transform.is_degenerate:
             raise SceneError("its geotransform has a pixel size of 0: georeference it again")
         if not dataset.transform.is_identity:
-            return cls(_map_crs(crs or dataset.crs), dataset.transform, *size)
+            return cls(usable_crs(crs or file_crs(dataset)), dataset.transform, *size)
         # Vendors ship RPCs with four rough corner GCPs, so the RPCs come first.
         if dataset.rpcs:
             return cls(pyproj.CRS.from_epsg(4326), None, *size, rpcs=dataset.rpcs)
         if points:
-            known = _map_crs(crs or points_crs or dataset.crs)
+            known = usable_crs(crs or points_crs or dataset.crs)
             return cls(known, None, *size, gcps=_control_points(points, known))
         if crs:
             raise SceneError(
@@ -113,6 +121,17 @@ class Georeference:
         )
 
     @property
+    def on_earth(self) -> bool:
+        """Whether the grid has a place on the Earth, which a local CRS does not give."""
+        return on_earth(self.crs)
+
+    @property
+    def is_picture(self) -> bool:
+        """Whether the map coordinates only count from the top-left corner, with y up or down."""
+        transform = self.transform
+        return not self.crs and transform is not None and not any([*transform[1:4], transform.f])
+
+    @property
     def mirrored(self) -> bool:
         """Whether the grid shows the ground as in a mirror, as a south-up file does."""
         return bool(self.crs and self.transform and self.transform.determinant > 0)
@@ -128,18 +147,21 @@ class Georeference:
         Raises:
             SceneError: The coordinates are impossible in the CRS.
         """
-        if self.crs is None:
+        if self.crs is None or self.stated_size:
             return self.stated_size
+        cross = np.array([[-0.5, 0], [0, -0.5], [0.5, 0], [0, 0.5]])
+        if not self.on_earth:
+            points = self.to_map(cross + np.divide((self.width, self.height), 2))
+            across, down = np.hypot(*(points[2:] - points[:2]).T) * unit_size(self.crs)
+            return float(across), float(down)
         geodetic, geod = self.crs.geodetic_crs, self.crs.get_geod()
         assert geodetic is not None  # Every map CRS has these two.
         assert geod is not None
-        to_angles = pyproj.Transformer.from_crs(self.crs, geodetic, always_xy=True)
-        degrees = math.degrees(geodetic.axis_info[0].unit_conversion_factor)
-        cross = np.array([[-0.5, 0], [0, -0.5], [0.5, 0], [0, 0.5]])
+        degrees = math.degrees(unit_size(geodetic))
         # The centre of a part of a geostationary disc may lie off the Earth.
         for place in [(0.5, 0.5), (0.1, 0.1), (0.9, 0.1), (0.1, 0.9), (0.9, 0.9)]:
             points = self.to_map(cross + np.multiply(place, (self.width, self.height)))
-            lon, lat = np.multiply(to_angles.transform(*points.T), degrees)
+            lon, lat = transform_points(points, self.crs, geodetic, strict=False).T * degrees
             across, down = geod.inv(lon[:2], lat[:2], lon[2:], lat[2:])[2]
             if across > 0 and down > 0 and abs(lon).max() <= 540:
                 return float(across), float(down)
@@ -184,14 +206,6 @@ def near_meridian(longitudes: Points, centre: float) -> Points:
 def _apply(transform: Affine, xs: Points, ys: Points) -> Points:
     a, b, c, d, e, f = transform[:6]
     return np.column_stack([a * xs + b * ys + c, d * xs + e * ys + f])
-
-
-def _map_crs(crs: Any) -> pyproj.CRS | None:
-    """Convert to pyproj. A local engineering CRS has no place on the Earth, and counts as none."""
-    if not crs:
-        return None
-    known = pyproj.CRS.from_user_input(crs)
-    return known if known.is_projected or known.is_geographic else None
 
 
 def _control_points(

@@ -18,6 +18,7 @@ from rasterio.windows import Window
 
 from rsisod.errors import SceneError
 from rsisod.scene.bands import choose_bands
+from rsisod.scene.crs import file_crs
 from rsisod.scene.gdal import open_dataset, reading
 from rsisod.scene.raster import Tile
 
@@ -45,9 +46,8 @@ class Header:
         count = dataset.count - alpha
         facts = dataset.dtypes, dataset.scales, dataset.offsets
         layout = (*(fact[:count] for fact in facts), _band_order(dataset, count))
-        return cls(
-            path, dataset.width, dataset.height, dataset.transform, dataset.crs, layout, alpha
-        )
+        crs = file_crs(dataset)
+        return cls(path, dataset.width, dataset.height, dataset.transform, crs, layout, alpha)
 
     def fits(self, other: "Header") -> bool:
         """Tell whether both have the same CRS, pixel size, orientation and bands."""

@@ -77,7 +77,7 @@ def _open(
     tiles = source.tiles or (Tile(source.path, 0, 0, dataset.width, dataset.height),)
     native = _around(tiles, Georeference.from_dataset(dataset, options.crs))
     if options.pixel_size:
-        if native.crs:
+        if native.on_earth:
             raise SceneError("its CRS gives the size of its pixels: leave --pixel-size out")
         native = replace(native, stated_size=(options.pixel_size,) * 2)
     if adapt:

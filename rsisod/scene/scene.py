@@ -210,6 +210,10 @@ class Scene(Imagery):
             nodata += f" (band {facts['ignored_alpha']} is tagged alpha but is no mask)"
         if self.georef.crs is None:
             ground = "no CRS, so results are in the file's own coordinates (--crs assigns one)"
+            if self.georef.is_picture:
+                ground = "no georeference, so results are in pixels from the top left"
+                if self.georef.to_map(np.ones(2))[0, 1] > 0:
+                    ground += " (--crs qgis puts them where QGIS draws the picture)"
             if facts["resolution"]:
                 ground = f"resolution {facts['resolution']:.3g} m; {ground}"
         else:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from rsisod.errors import SceneError
+from rsisod.scene.crs import file_crs
 from rsisod.scene.gdal import (
     check_complete,
     display_name,
@@ -65,7 +66,7 @@ def find_sources(
                     del files[path]  # An output of an earlier run.
                     continue
                 files[path] = local_files(dataset)
-                if dataset.crs or dataset.gcps[1] or dataset.rpcs:
+                if file_crs(dataset) or dataset.gcps[1] or dataset.rpcs:
                     mapped.add(path)
                 if len(named) > 1:  # A damaged tile must not take its mosaic down with it.
                     check_complete(dataset, path)

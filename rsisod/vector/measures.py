@@ -6,16 +6,11 @@ from numpy.typing import NDArray
 from pyproj import CRS, Geod
 
 from rsisod.scene import Georeference
+from rsisod.scene.crs import Points, transform_points, unit_size
 from rsisod.vector.corners import Geometries
 from rsisod.vector.objects import MEASURES, PIXEL_MEASURES
 from rsisod.vector.polygons import largest_part
-from rsisod.vector.reprojection import (
-    EARTH_RADIUS,
-    Points,
-    transform_points,
-    transformer,
-    unit_size,
-)
+from rsisod.vector.reprojection import EARTH_RADIUS
 
 # Longer edges are divided, so that they follow a curved mapping.
 LONGEST_EDGE_PIXELS = 32
@@ -31,7 +26,7 @@ class Ground:
     def __init__(self, georef: Georeference, crs: CRS) -> None:
         self._georef = georef
         datum = _geographic_base(crs)
-        self._to_datum = transformer(crs, datum)
+        self._systems = crs, datum
         self._degrees = np.degrees(unit_size(datum))
         self._geod = _ellipsoid(datum)
         self._longest = min(LONGEST_EDGE_PIXELS, LONGEST_EDGE_METRES / (georef.resolution or 1))
@@ -53,7 +48,7 @@ class Ground:
         return _measure_flat(self._flatten(polygons), symmetric)
 
     def _to_lonlat(self, pixels: Points) -> Points:
-        lonlat: Points = transform_points(self._georef.to_map(pixels), self._to_datum)
+        lonlat = transform_points(self._georef.to_map(pixels), *self._systems, strict=False)
         return lonlat * float(self._degrees)
 
     def _on_earth(self, pixels: Points) -> NDArray[np.bool_]:
@@ -101,10 +96,15 @@ def _ellipsoid(datum: CRS) -> Geod:
     return geod
 
 
-def measure_picture(
-    polygons: Geometries, symmetric: NDArray[np.bool_], pixel_size: tuple[float, float] | None
+def measure_plane(
+    polygons: Geometries, symmetric: NDArray[np.bool_], georef: Georeference
 ) -> Measures:
-    """Measure polygons on a picture without a CRS, whose top stands for north."""
+    """Measure off the Earth, where a local CRS's y or else the picture's top stands for north."""
+    if georef.crs and not georef.stated_size:
+        unit = unit_size(georef.crs)
+        flat = shapely.transform(polygons, lambda xy: georef.to_map(xy) * unit)
+        return _measure_flat(flat, symmetric)
+    pixel_size = georef.pixel_size
     across, down = pixel_size or (1, 1)
     measures = _measure_flat(
         shapely.transform(polygons, lambda xy: xy * (across, -down)), symmetric

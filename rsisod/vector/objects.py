@@ -80,7 +80,7 @@ class Objects:
             )
         try:
             geometry = reproject(self.geometry, self.crs, crs)
-        except ValueError as error:
+        except SceneError as error:
             raise SceneError(
                 f"{scene} cannot be placed in the layer's CRS, {crs.name}: run it on its own"
             ) from error

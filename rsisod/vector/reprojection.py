@@ -1,15 +1,15 @@
 """Move polygons between coordinate systems without tearing them at the antimeridian."""
 
 import math
-from functools import lru_cache, partial
+from functools import partial
 
 import numpy as np
 import shapely
 from numpy.typing import NDArray
-from pyproj import CRS, Transformer
-from pyproj.exceptions import ProjError
+from pyproj import CRS
 from shapely.affinity import translate
 
+from rsisod.scene.crs import Points, transform_points, unit_size
 from rsisod.scene.georeference import whole_turns
 from rsisod.scene.shapes import polygon_parts
 from rsisod.vector.corners import Geometries
@@ -19,42 +19,22 @@ EARTH_RADIUS = 6_371_000.0
 # A straight edge of this many metres bends by a few centimetres in another CRS.
 LONGEST_EDGE = 1000.0
 
-Points = NDArray[np.float64]
-
-
-@lru_cache(maxsize=16)
-def transformer(source: CRS, target: CRS, force_over: bool = False) -> Transformer:
-    """Return a transformer in x, y order. They are slow to make, so recent ones are kept."""
-    return Transformer.from_crs(source, target, always_xy=True, force_over=force_over)
-
-
-def transform_points(points: Points, using: Transformer) -> Points:
-    """Transform N×2 points. Those that have no place in the target become infinite."""
-    return np.column_stack(using.transform(points[:, 0], points[:, 1]))
-
-
-def unit_size(crs: CRS) -> float:
-    """Return the CRS's horizontal unit, in radians if it is geographic and else in metres."""
-    return crs.axis_info[0].unit_conversion_factor
-
 
 def reproject(polygons: Geometries, source: CRS, target: CRS) -> Geometries:
     """Return valid polygons in `target`. One on the antimeridian runs on past it, whole.
 
     Raises:
-        ValueError: A polygon has no place in `target`.
+        SceneError: A polygon has no place in `target`.
     """
     metres = unit_size(source) * (EARTH_RADIUS if source.is_geographic else 1)
     polygons = shapely.segmentize(polygons, LONGEST_EDGE / metres)
-    try:
-        moved = _transform(polygons, transformer(source, target))
-    except ProjError as error:
-        raise ValueError(error) from error
+    move = partial(transform_points, source=source, target=target)
+    moved = shapely.transform(polygons, move)
     if target.is_geographic:
         return repair(unwrap(moved, target))
     torn = _widths(moved) * unit_size(target) > math.pi * EARTH_RADIUS
     if torn.any():
-        moved[torn] = _transform(polygons[torn], transformer(source, target, force_over=True))
+        moved[torn] = shapely.transform(polygons[torn], partial(move, force_over=True))
     return repair(moved)
 
 
@@ -87,13 +67,6 @@ def cut_at_antimeridian(polygons: Geometries) -> Geometries:
             parts.extend(polygon_parts(inside))
         cut[index] = shapely.union_all(parts)
     return cut
-
-
-def _transform(polygons: Geometries, using: Transformer) -> Geometries:
-    moved: Geometries = shapely.transform(polygons, partial(transform_points, using=using))
-    if not np.isfinite(shapely.get_coordinates(moved)).all():
-        raise ValueError("a point is outside the projection's domain")
-    return moved
 
 
 def _widths(polygons: Geometries) -> NDArray[np.float64]:

@@ -18,7 +18,7 @@ from rsisod.scene.block import coarsened
 from rsisod.vector.corners import OWNER, Geometries, X, Y, pack, select, to_polygons
 from rsisod.vector.joining import Joined, Joiner
 from rsisod.vector.labelling import label_block, layers_of, margin_for
-from rsisod.vector.measures import LONGEST_EDGE_PIXELS, Ground, measure_picture, rectangle_sides
+from rsisod.vector.measures import LONGEST_EDGE_PIXELS, Ground, measure_plane, rectangle_sides
 from rsisod.vector.merging import Merger
 from rsisod.vector.objects import Objects
 from rsisod.vector.outlines import ATTRIBUTES, Outlines
@@ -105,7 +105,7 @@ class Vectorizer:
         }
         self._perimeter = 2 * (region.width + region.height)
         self._frame = shapely.box(0, 0, georef.width, georef.height)
-        self._ground = None if georef.crs is None else Ground(georef, georef.crs)
+        self._ground = Ground(georef, georef.crs) if georef.crs and georef.on_earth else None
         must_merge = len(scales) > 1 or len(layers_of(channels)) > 1
         self._merger = Merger(channels) if must_merge else None
         self._lock = Lock()
@@ -211,7 +211,7 @@ class Vectorizer:
         measures = (
             self._ground.measure(polygons, symmetric)
             if self._ground
-            else measure_picture(polygons, symmetric, self._georef.pixel_size)
+            else measure_plane(polygons, symmetric, self._georef)
         )
         columns = {
             "class": self._each("class_name", attributes).astype(object),

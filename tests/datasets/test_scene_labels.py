@@ -62,7 +62,10 @@ def test_invalid_polygons_are_repaired_and_counted(image, tmp_path):
     messages = Messages()
     labels = write_layer(tmp_path / "a.gpkg", [bow_tie, None, *BOXES])
     (dataset,) = open_labelled([image], labels, reporter=messages)
-    assert messages[0] == f"repaired 1 of the 21 polygons in {labels}"
+    assert messages[:2] == [
+        f"{labels} has no geometry for feature 2",
+        f"repaired 1 of the 21 polygons in {labels}",
+    ]
     assert sum(shape.area for shape in dataset.objects) == pytest.approx(800 + truth().sum())
 
 

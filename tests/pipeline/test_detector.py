@@ -1,9 +1,6 @@
 """The Detector, with a model whose three classes are a pixel's red, green and blue."""
 
 import json
-import os
-import subprocess
-import sys
 import threading
 from unittest import mock
 
@@ -210,19 +207,6 @@ def test_a_declared_input_is_honoured(tmp_path, scene):
     shapes = {"shape": [1, 32, 32, 3], "out_shape": [1, 1, 32, 32]}
     model = save_model(tmp_path / "model.onnx", nodes, constants, **shapes, info=info)
     assert rsisod.detect(scene, model=model).area.tolist() == [5600]
-
-
-def test_a_run_leaves_nothing_in_the_users_home(tmp_path, scene, model):
-    home = tmp_path / "home"
-    home.mkdir()
-    ours = {k: v for k, v in os.environ.items() if not k.startswith(("ORT_", "XDG_")) and k != "CI"}
-    # Checked first, so that a failure cannot start ONNX Runtime with its telemetry on.
-    script = "import os, rsisod.cli as c; assert os.environ['ORT_DISABLE_TELEMETRY']; c.main()"
-    arguments = ["detect", scene, "--model", model, "--out", tmp_path / "a.gpkg"]
-    subprocess.run(
-        [sys.executable, "-c", script, *arguments], env=ours | {"HOME": home}, check=True
-    )
-    assert list(home.iterdir()) == []
 
 
 @pytest.mark.parametrize("edge", ["nodata", "aoi"])

@@ -2,14 +2,16 @@ import json
 
 import geopandas
 import numpy as np
+import pyogrio
 import pytest
 import shapely
 from affine import Affine
 from rasterio.windows import Window
 
+import rsisod
 from rsisod.errors import InputError, SceneError
 from rsisod.scene import OutsideAoiError, ReadOptions, open_scene
-from tests.scene.rasters import ORIGIN, UTM, diamond, photo, write
+from tests.scene.rasters import ORIGIN, UTM, cut, diamond, photo, write
 
 BOX = shapely.box(500_020, 4_999_910, 500_070, 4_999_970)
 BOX_WINDOW = Window(20, 30, 50, 60)
@@ -148,18 +150,42 @@ def test_unusable_aois(tmp_path, scene):
     bad = {"type": "Feature", "geometry": {"type": "Polygon", "coordinates": [[["1", "2"]]]}}
     (tmp_path / "bad.geojson").write_text(json.dumps(bad))
     for aoi, message in [
-        (tmp_path / "bad.geojson", "malformed"),
+        (tmp_path / "bad.geojson", "is damaged at feature 0"),
         (tmp_path / "none.gpkg", "does not exist"),
         (tmp_path / "cut.geojson", "cannot be read"),
         (scene, "cannot be read"),
         (layer(tmp_path / "empty.gpkg"), "no polygons"),
-        (layer(tmp_path / "line.gpkg", BOX.boundary), "no polygons"),
+        (layer(tmp_path / "point.gpkg", BOX.centroid), "no polygons"),
         (layer(tmp_path / "far.gpkg", shapely.box(100, 0, 101, 1), crs=4326), "outside the scene"),
     ]:
         with pytest.raises(InputError, match=message):
             inside(scene, aoi)
     with pytest.raises(SceneError, match="--crs"):
         inside(write(tmp_path / "bare.tif", photo(), crs=None), tmp_path / "far.gpkg")
+
+
+def test_closed_lines_stand_for_the_areas_that_they_surround(tmp_path, scene):
+    west, east = (shapely.box(x, 4_999_910, x + 25, 4_999_970) for x in (500_020, 500_045))
+    mixed = layer(tmp_path / "a.gpkg", west, east.exterior, shapely.Point(500_100, 4_999_900))
+    assert_is_the_box(inside(scene, mixed))
+    ring = layer(tmp_path / "b.gpkg", (BOX - BOX.buffer(-10)).boundary)
+    assert inside(scene, ring).sum() == 50 * 60 - 30 * 40
+    unfinished = shapely.LineString(east.exterior.coords[:-1])
+    with pytest.raises(InputError, match="a line that is not closed, in feature 2"):
+        inside(scene, layer(tmp_path / "c.gpkg", west, unfinished))
+
+
+def test_many_scenes_share_one_reading_of_the_aoi_and_the_next_run_sees_a_change(
+    tmp_path, red, monkeypatch
+):
+    white, reads, read = np.full((3, 120, 160), 200, "uint8"), [], pyogrio.read_dataframe
+    chips = cut(white, tmp_path / "chips", [0], [0, 50, 100], buffer=-10)
+    monkeypatch.setattr(pyogrio, "read_dataframe", lambda *a, **k: reads.append(a) or read(*a, **k))
+    with rsisod.Detector(red) as detector:
+        found = detector.detect(chips, aoi=layer(tmp_path / "a.shp", BOX), simplify=0)
+        assert (found.area.tolist(), len(reads)) == ([20 * 60, 20 * 60], 1)
+        found = detector.detect(chips, aoi=layer(tmp_path / "a.shp", BOX.buffer(-5)), simplify=0)
+        assert found.area.tolist() == [15 * 50, 15 * 50]
 
 
 def test_only_the_surroundings_of_the_aoi_are_read(tmp_path):
