@@ -1,12 +1,14 @@
 """Opening raster files through GDAL, with errors that are clear and give no secret away."""
 
+import html
 import os
 import re
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from typing import TypeVar
 from urllib.parse import unquote
 
 import numpy as np
@@ -20,6 +22,9 @@ from rasterio.windows import Window
 
 from rsisod.errors import SceneError
 from rsisod.paths import redact
+from rsisod.scene.network import Listener, NetworkError, http_settings, is_remote, retrying
+
+T = TypeVar("T")
 
 MAX_PIXELS = 10**12
 CACHE_BYTES = 64 * 2**20
@@ -27,12 +32,11 @@ _IDLE_FILES = 16
 _SETTINGS = {
     # The fast path for whole PNG images returns rubbish for a truncated file, without an error.
     "GDAL_PNG_WHOLE_IMAGE_OPTIM": "NO",
-    "GDAL_HTTP_CONNECTTIMEOUT": "30",
-    "GDAL_HTTP_LOW_SPEED_TIME": "60",
-    "GDAL_HTTP_LOW_SPEED_LIMIT": "1",
-    "GDAL_HTTP_MAX_RETRY": "3",
-    "GDAL_HTTP_RETRY_DELAY": "1",
+    # The errors of GDAL's own threads reach nobody, so a missing source would be read as zeros.
+    "VRT_NUM_THREADS": "1",
+    "CPL_VSIL_GZIP_WRITE_PROPERTIES": "NO",  # It would leave a file beside a .tar.gz.
 }
+_CLOSED_FORMATS = {".ecw": "ECW", ".sid": "MrSID"}
 _OPENING = threading.Lock()
 
 
@@ -41,23 +45,37 @@ def is_local(path: str) -> bool:
     return os.path.lexists(path) or not re.match(r"/vsi|[\w+]{2,}:|<", path)
 
 
-def display_name(path: str) -> str:
-    """Give the last part of a path or URL, which is safe to show and to store."""
+def is_stack(path: str) -> bool:
+    """Tell whether a path is the text of a VRT that `stack_bands` made."""
+    return path.startswith("<VRTDataset") and '<MDI key="STACK">' in path
+
+
+def origin(path: str) -> str:
+    """Give a path or URL without its secrets, and for a stack the path that it goes by."""
+    if is_stack(path):
+        return html.unescape(path.partition('<MDI key="STACK">')[2].partition("<")[0])
     if is_local(path):
-        return Path(path).name or path
+        return path
     if wrapped := re.match(r"/vsicurl\?(?:.*&)?url=([^&]*)", path):
         path = unquote(wrapped[1])
-    address = redact(re.split(r"[?#]", path)[0])
-    return unquote(address.rstrip("/").rpartition("/")[2])
+    if is_remote(path):
+        return unquote(redact(re.split(r"[?#]", path)[0]))
+    return redact(path).replace('"', "")
+
+
+def display_name(path: str) -> str:
+    """Give the last part of a path or URL, which is safe to show and to store."""
+    return Path(origin(path)).name or origin(path)
 
 
 @contextmanager
 def reading(path: str, problem: str = "is truncated or damaged") -> Iterator[None]:
     """Apply our GDAL settings, and turn a failure in the block into a SceneError."""
-    settings = {key: value for key, value in _SETTINGS.items() if key not in os.environ}
-    if "?" in path and not is_local(path):
+    settings = {k: v for k, v in (_SETTINGS | http_settings()).items() if k not in os.environ}
+    if "?" in path and is_remote(path):
         # GDAL would look for side files by adding to the query, and might find the file itself.
         settings["GDAL_DISABLE_READDIR_ON_OPEN"] = "EMPTY_DIR"
+    listener = Listener()
     try:
         with rasterio.Env(**settings):
             yield
@@ -68,11 +86,34 @@ def reading(path: str, problem: str = "is truncated or damaged") -> Iterator[Non
         name = display_name(path)
         reason = " ".join(redact(str(cause).replace(path, name)).split()).rstrip(".")
         # GDAL's own exception quotes the whole URL, so it must not show in a traceback.
-        raise SceneError(f"{name} {problem} ({reason}): check the file or fetch it again") from None
+        raise listener.explain(path, name, reason) or _explain(path, problem, reason) from None
 
 
-def open_dataset(path: str, overview: int | None = None) -> DatasetReader:
-    """Open a raster, or one of its overviews.
+def _explain(path: str, problem: str, reason: str) -> SceneError:
+    """Give the remedy that fits GDAL's reason. Only damage is mended by fetching a file again."""
+    name = display_name(path)
+    if "not recognized as" in reason and (kind := _CLOSED_FORMATS.get(Path(name).suffix.lower())):
+        return SceneError(
+            f"{name} is in the {kind} format, whose decoder is not free: convert it to GeoTIFF "
+            "with a program that has it, such as QGIS on Windows (Export > Save As)"
+        )
+    if "not recognized as" in reason and re.search(r"(?i)\.(zip|tar|t?gz|7z|rar)$", name):
+        return SceneError(f"{name} is an archive that cannot be read in place: unpack it on disk")
+    if re.search("not recognized as|missing codec|not configured", reason):
+        return SceneError(f"{name} cannot be opened as a raster ({reason}): convert it to GeoTIFF")
+    if re.search("No such file|does not exist", reason):
+        return SceneError(f"{name} needs a file that is missing ({reason}): check the path")
+    if "Permission denied" in reason:
+        return SceneError(f"{name} cannot be read ({reason}): check the permissions")
+    if is_remote(path):  # To GDAL, half an answer looks like the end of the file.
+        return NetworkError(
+            f"{name} arrives incomplete ({reason}): check the network, then the file on its server"
+        )
+    return SceneError(f"{name} {problem} ({reason}): check the file or fetch it again")
+
+
+def open_dataset(path: str, overview: int | None = None, container: bool = False) -> DatasetReader:
+    """Open a raster or one of its overviews, or with `container` also a file of subdatasets.
 
     Raises:
         SceneError: It is missing, is no raster, or is past the size limit.
@@ -82,29 +123,46 @@ def open_dataset(path: str, overview: int | None = None) -> DatasetReader:
         raise SceneError(f"{path} does not exist: check the path")
     if path != path.encode(errors="replace").decode():
         raise SceneError(f"{name} has a path that is not UTF-8, which GDAL needs: rename it")
-    problem = "cannot be opened as a raster"
-    if is_local(path) and Path(path).is_dir():
-        problem = "is a folder with no rasters directly in it"
     if "GDAL_CACHEMAX" not in os.environ:
         # The default, a twentieth of the machine's memory, would fill up over a large scene.
         set_gdal_config("GDAL_CACHEMAX", min(get_gdal_config("GDAL_CACHEMAX"), CACHE_BYTES))
-    address = f"/vsicurl/{path}" if re.match(r"(https?|ftp)://", path) else path
-    with reading(path, problem), _OPENING, warnings.catch_warnings():
-        warnings.simplefilter("ignore", NotGeoreferencedWarning)
-        dataset = rasterio.open(
-            address, **({} if overview is None else {"overview_level": overview})
-        )
     try:
-        _check_header(dataset, name)
+        dataset = retrying(lambda: _open(path, overview))
+    except SceneError:
+        if os.path.lexists(path) and Path(path).is_dir():
+            raise SceneError(f"{name} is a folder with no rasters directly in it") from None
+        raise
+    try:
+        if dataset.count or not container:
+            _check_header(dataset, name)
     except SceneError:
         dataset.close()
         raise
     return dataset
 
 
+def gdal_path(path: str) -> str:
+    """Give the name under which GDAL reads a URL by ranges."""
+    path = re.sub(r"^(s3|gs|az)://", r"/vsi\1/", path)
+    return f"/vsicurl/{path}" if re.match(r"(https?|ftp)://", path) else path
+
+
+def _open(path: str, overview: int | None) -> DatasetReader:
+    level = {} if overview is None else {"overview_level": overview}
+    with reading(path, "cannot be opened as a raster"), _OPENING, warnings.catch_warnings():
+        warnings.simplefilter("ignore", NotGeoreferencedWarning)
+        # rasterio looks up the credentials for a bucket only if it is given as a URL.
+        return rasterio.open(path if re.match("s3:|gs:|az:", path) else gdal_path(path), **level)
+
+
+def subdatasets(dataset: DatasetReader) -> list[str]:
+    """List a container's rasters by GDAL's own names, from which rasterio's list drops quotes."""
+    return [name for key, name in dataset.tags(ns="SUBDATASETS").items() if key.endswith("NAME")]
+
+
 def _check_header(dataset: DatasetReader, name: str) -> None:
     if not dataset.count:
-        parts = redact(", ".join(dataset.subdatasets[:3]))
+        parts = redact(", ".join(subdatasets(dataset)[:3]))
         raise SceneError(f"{name} has no bands of its own: name one of its rasters ({parts})")
     if dataset.width * dataset.height > MAX_PIXELS:
         raise SceneError(
@@ -125,11 +183,21 @@ def has_mask_band(dataset: DatasetReader, index: int) -> bool:
 
 def check_complete(dataset: DatasetReader, path: str) -> None:
     """Read the last pixel, so that a truncated file fails now and not at the end of a long run."""
+    if is_stack(path):  # Its files were checked one by one.
+        return
     corner = Window(dataset.width - 1, dataset.height - 1, 1, 1)
-    with reading(path):
-        dataset.read(dataset.count, window=corner)
-        if has_mask_band(dataset, 1):
-            dataset.read_masks(1, window=corner)
+
+    def read_corner(opened: DatasetReader) -> None:
+        opened.read(opened.count, window=corner)
+        if has_mask_band(opened, 1):
+            opened.read_masks(1, window=corner)
+
+    if is_remote(path):  # Trying again takes a handle that can be closed.
+        with closing(Handles()) as handles:
+            handles.read(path, None, read_corner)
+    else:
+        with reading(path):
+            read_corner(dataset)
 
 
 def local_files(dataset: DatasetReader) -> tuple[Path, ...]:
@@ -137,13 +205,24 @@ def local_files(dataset: DatasetReader) -> tuple[Path, ...]:
     found: dict[Path, None] = {}
     waiting = list(dataset.files)
     for file in waiting:
-        if not os.path.lexists(file) or (path := Path(file).resolve()) in found:
+        if (path := on_disk(file)) is None or path in found:
             continue
         found[path] = None
         if path.suffix.lower() == ".vrt" and file != dataset.name:
             with suppress(SceneError), closing(open_dataset(file)) as inner:
                 waiting += inner.files
     return tuple(found)
+
+
+def on_disk(path: str) -> Path | None:
+    """Give the file that holds a path: itself, or its archive."""
+    if os.path.lexists(path):
+        return Path(path).resolve()
+    if inside := re.match(r"(?:/vsi(?:zip|tar|gzip)/\{?)+([^}]*)", path):
+        places = Path(inside[1]), *Path(inside[1]).parents
+        found = next((place for place in places if os.path.lexists(place)), None)
+        return found.resolve() if found and found.is_file() else None
+    return None
 
 
 class Handles:
@@ -156,9 +235,15 @@ class Handles:
     def __reduce__(self) -> tuple[type["Handles"], tuple[()]]:
         return Handles, ()
 
-    @contextmanager
-    def borrow(self, path: str, overview: int | None = None) -> Iterator[DatasetReader]:
-        """Lend a dataset. GDAL's errors inside the block become a SceneError."""
+    def read(self, path: str, overview: int | None, action: Callable[[DatasetReader], T]) -> T:
+        """Call `action` on the open file, and again if a network fails.
+
+        Raises:
+            SceneError: GDAL failed.
+        """
+        return retrying(lambda: self._lend(path, overview, action), self.close)
+
+    def _lend(self, path: str, overview: int | None, action: Callable[[DatasetReader], T]) -> T:
         key = (path, overview)
         with self._lock:
             places = [place for place, entry in enumerate(self._idle) if entry[0] == key]
@@ -167,7 +252,7 @@ class Handles:
             dataset = open_dataset(path, overview)
         try:
             with reading(path):
-                yield dataset
+                result = action(dataset)
         except BaseException:
             # After a failure GDAL may serve the half-read block from its cache.
             dataset.close()
@@ -176,6 +261,7 @@ class Handles:
             self._idle.append((key, dataset))
             if len(self._idle) > _IDLE_FILES:
                 self._idle.pop(0)[1].close()
+        return result
 
     def close(self) -> None:
         """Close the files that are not lent out."""

@@ -1,5 +1,6 @@
 """Which files are tiles of one picture, and where each lies in it."""
 
+import re
 from collections import defaultdict
 from contextlib import closing
 from dataclasses import dataclass
@@ -19,8 +20,8 @@ from rasterio.windows import Window
 from rsisod.errors import SceneError
 from rsisod.scene.bands import choose_bands
 from rsisod.scene.crs import file_crs
-from rsisod.scene.gdal import open_dataset, reading
-from rsisod.scene.raster import Tile
+from rsisod.scene.gdal import is_stack, open_dataset, origin, reading
+from rsisod.scene.raster import Tile, is_blank
 
 _MARGIN = 0.2  # The share of a tile that may overlap a neighbour as a delivery's buffer.
 _SAME_GROUND = 0.9  # From this share on, two files show the same ground twice.
@@ -45,13 +46,37 @@ class Header:
         alpha = dataset.count > 1 and dataset.colorinterp[-1] == ColorInterp.alpha
         count = dataset.count - alpha
         facts = dataset.dtypes, dataset.scales, dataset.offsets
-        layout = (*(fact[:count] for fact in facts), _band_order(dataset, count))
+        layout = (*(fact[:count] for fact in facts), _band_order(dataset, count), _day(path))
         crs = file_crs(dataset)
         return cls(path, dataset.width, dataset.height, dataset.transform, crs, layout, alpha)
 
+    @property
+    def count(self) -> int:
+        """The number of bands, without alpha."""
+        return len(self.layout[0])
+
+    @property
+    def placed(self) -> bool:
+        """Whether it has a geotransform."""
+        return not (self.transform.is_identity or self.transform.is_degenerate)
+
+    def box_in(self, other: "Header") -> NDArray[np.float64]:
+        """Give its left, top, right and bottom in the other's pixels."""
+        to_other = ~other.transform @ self.transform if other.placed else Affine.identity()
+        return np.array([*to_other @ (0, 0), *to_other @ (self.width, self.height)]).round(6)
+
+    def same_ground(self, other: "Header") -> bool:
+        """Tell whether both cover nearly the same ground, or are pictures of one size."""
+        if not (self.placed and other.placed):
+            same_size = (self.width, self.height) == (other.width, other.height)
+            return same_size and self.placed == other.placed
+        size = np.array([other.width, other.height] * 2)
+        off = np.abs(self.box_in(other) / size - (0, 0, 1, 1))
+        return self.crs == other.crs and bool(off.sum() <= 1 - _SAME_GROUND)
+
     def fits(self, other: "Header") -> bool:
         """Tell whether both have the same CRS, pixel size, orientation and bands."""
-        if any(t.is_identity or t.is_degenerate for t in (self.transform, other.transform)):
+        if not (self.placed and other.placed):
             return False
         a, b, _, d, e, _ = (~self.transform @ other.transform)[:6]
         drift = max(abs(a - 1), abs(b), abs(d), abs(e - 1)) * max(other.width, other.height)
@@ -64,7 +89,13 @@ def _band_order(dataset: DatasetReader, count: int) -> tuple[Any, ...]:
         bands = choose_bands(dataset, None)
     except SceneError:
         return tuple(dataset.descriptions[:count])
-    return bands.indexes, bands.palette
+    return bands.indexes, bands.palette, bands.ycbcr
+
+
+def _day(path: str) -> str | None:
+    """Give the date in a product's name, since its neighbour of another day has other light."""
+    day = is_stack(path) and re.search(r"(?<!\d)(19|20)\d{5,6}(?!\d)", Path(origin(path)).name)
+    return day[0] if day else None
 
 
 def place_tiles(headers: list[Header]) -> tuple[Tile, ...]:
@@ -124,7 +155,7 @@ def _connect(tiles: tuple[Tile, ...]) -> list[set[int]]:
 
 
 def _likeness(first: str, second: str) -> tuple[bool, float]:
-    a, b = Path(first), Path(second)
+    a, b = Path(origin(first)), Path(origin(second))
     return a.parent == b.parent, SequenceMatcher(None, a.name, b.name).ratio()
 
 
@@ -146,6 +177,7 @@ def _agree(first: Tile, second: Tile, shared: shapely.Polygon) -> bool:
 def _first_band(tile: Tile, window: Window) -> NDArray[np.float64]:
     left, top, width, height = window.flatten()
     with closing(open_dataset(tile.path)) as dataset, reading(tile.path):
-        values = dataset.read(1, window=Window(left - tile.col, top - tile.row, width, height))
-        empty = ~np.isfinite(values) | (values == dataset.nodata)
+        band = choose_bands(dataset, None).indexes[0] if is_stack(tile.path) else 1
+        values = dataset.read(band, window=Window(left - tile.col, top - tile.row, width, height))
+        empty = ~np.isfinite(values) | (values == dataset.nodata) | is_blank(values[None])
     return np.where(empty, 0.0, values.astype(np.float64))

@@ -49,6 +49,8 @@ def open_scene(
     """
     if not isinstance(source, Source):
         source = only_source(source, options.crs)
+    if source.problem:
+        raise SceneError(source.problem)
     with closing(open_dataset(source.path)) as dataset, reading(source.path):
         try:
             return _open(source, dataset, options, reporter or Reporter(), adapt)

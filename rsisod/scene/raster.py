@@ -2,17 +2,18 @@
 
 import math
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 from rasterio.io import DatasetReader
 from rasterio.windows import Window
 
 from rsisod.errors import SceneError
-from rsisod.scene.bands import Bands
-from rsisod.scene.gdal import Handles, display_name, has_mask_band
+from rsisod.scene.bands import Bands, check_present
+from rsisod.scene.gdal import Handles, display_name, has_mask_band, is_stack
 
 
 class Tile(NamedTuple):
@@ -82,7 +83,8 @@ class Raster:
             x0, y0, x1, y1 = (parts[index] + origin).tolist()
             left, top, right, bottom = places[index].tolist()
             part = Window(x0 - tile.col, y0 - tile.row, x1 - x0, y1 - y0)
-            new = self._read_file(tile, part, (bottom - top, right - left))
+            read = partial(self._read_file, tile, part, (bottom - top, right - left))
+            new = self.handles.read(tile.path, self.overview, read)
             if new.valid.shape == shape and len(self.tiles) == 1:
                 return new
             _paste(
@@ -94,31 +96,30 @@ class Raster:
         """Close the files. A later read opens them again."""
         self.handles.close()
 
-    def _read_file(self, tile: Tile, window: Window, shape: tuple[int, int]) -> StoredValues:
-        indexes = self.bands.indexes
-        with self.handles.borrow(tile.path, self.overview) as dataset:
-            if max(indexes) > dataset.count:
-                raise SceneError(
-                    f"{display_name(tile.path)} has no band {max(indexes)}: see --bands"
-                )
-            values = dataset.read(indexes, window=window, out_shape=(len(indexes), *shape))
-            nodata = dataset.nodatavals[indexes[0] - 1] if self.nodata is None else self.nodata
-            valid = _has_data(values, nodata)
-            if self.fill is not None:
-                valid &= (values != self.fill).any(axis=0)
-            if has_mask_band(dataset, indexes[0]):
-                valid &= dataset.read_masks(indexes[0], window=window, out_shape=shape) > 0
-            if self.opaque is not None and not tile.lacks_alpha:
-                valid &= (
-                    dataset.read(self.bands.alpha, window=window, out_shape=shape) >= self.opaque
-                )
-            if self.bands.palette:
-                colours = _colour_table(dataset, indexes[0]).take(values[0], axis=1, mode="clip")
-                values, valid = colours[:3], valid & (colours[3] > 0)
-        return StoredValues(values, valid)
+    def _read_file(
+        self, tile: Tile, window: Window, shape: tuple[int, int], dataset: DatasetReader
+    ) -> StoredValues:
+        indexes, stacked = self.bands.indexes, is_stack(tile.path)
+        if max(indexes) > dataset.count:
+            raise SceneError(f"{display_name(tile.path)} has no band {max(indexes)}: see --bands")
+        if stacked:
+            check_present(dataset, indexes)
+        values = dataset.read(indexes, window=window, out_shape=(len(indexes), *shape))
+        nodata = dataset.nodatavals[indexes[0] - 1] if self.nodata is None else self.nodata
+        valid = _has_data(values, nodata, stacked)
+        if self.fill is not None:
+            valid &= (values != self.fill).any(axis=0)
+        if has_mask_band(dataset, indexes[0]):
+            valid &= dataset.read_masks(indexes[0], window=window, out_shape=shape) > 0
+        if self.opaque is not None and not tile.lacks_alpha:
+            valid &= dataset.read(self.bands.alpha, window=window, out_shape=shape) >= self.opaque
+        if self.bands.palette:
+            colours = _colour_table(dataset, indexes[0]).take(values[0], axis=1, mode="clip")
+            values, valid = colours[:3], valid & (colours[3] > 0)
+        return StoredValues(_from_ycbcr(values) if self.bands.ycbcr else values, valid)
 
 
-def _has_data(values: NDArray[Any], nodata: float | None) -> NDArray[np.bool_]:
+def _has_data(values: NDArray[Any], nodata: float | None, stacked: bool) -> NDArray[np.bool_]:
     floating = values.dtype.kind == "f"
     valid: NDArray[np.bool_] = np.ones(values.shape[1:], bool)
     if floating:
@@ -128,7 +129,8 @@ def _has_data(values: NDArray[Any], nodata: float | None) -> NDArray[np.bool_]:
     with np.errstate(over="ignore"):
         differs = values != (values.dtype.type(nodata) if floating or nodata == 0 else nodata)
     # A deep shadow has 0 in some bands and a white roof 255, but no picture has -9999 in any.
-    natural = nodata == 0 or values.dtype == np.uint8
+    # Band files end at different pixels, which would give the footprint a coloured fringe.
+    natural = (nodata == 0 and not stacked) or values.dtype == np.uint8
     valid &= differs.any(axis=0) if natural else differs.all(axis=0)
     return valid
 
@@ -137,11 +139,23 @@ def _colour_table(dataset: DatasetReader, index: int) -> NDArray[np.uint8]:
     return np.array(list(dataset.colormap(index).values()), np.uint8).T
 
 
+def _from_ycbcr(values: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    picture = Image.merge("YCbCr", [Image.fromarray(band) for band in values])
+    return np.moveaxis(np.asarray(picture.convert("RGB")), 2, 0).copy()
+
+
+def is_blank(values: NDArray[Any]) -> NDArray[np.bool_]:
+    """Mark the pixels of C×H×W values that are pure black or pure white."""
+    white = np.iinfo(values.dtype).max if values.dtype.kind in "iu" else 0
+    return np.asarray((values == 0).all(axis=0) | (values == white).all(axis=0))
+
+
 def _paste(new: StoredValues, onto: StoredValues) -> None:
     if not onto.valid.any():
         onto.values[:], onto.valid[:] = new
         return
-    # Black gives way too: it may be one tile's untagged collar over its neighbour's picture.
-    wanted = new.valid & ~(onto.valid & onto.values.any(axis=0))
+    # Black and white give way too: either may be one tile's collar over its neighbour's picture.
+    covered = is_blank(onto.values) & ~is_blank(new.values)
+    wanted = new.valid & (~(onto.valid & onto.values.any(axis=0)) | covered)
     np.copyto(onto.values, new.values, where=wanted)
     onto.valid[wanted] = True

@@ -179,6 +179,7 @@ class Scene(Imagery):
         return {
             "name": self.name,
             "tiles": len(raster.tiles),
+            "passed_over": list(self.source.passed_over),
             "width": self.width,
             "height": self.height,
             "file_width": self.native.width,
@@ -221,6 +222,9 @@ class Scene(Imagery):
             ground = f"resolution {metres} m; {facts['crs']}"
             if self.georef.transform is None:
                 ground += f" by {facts['georeference']}"
+        if others := facts["passed_over"]:
+            ground += f"; passed over: {', '.join(others[:3])}"
+            ground += f" and {len(others) - 3} more" if len(others) > 3 else ""
         return f"{self.name}: {size}; {bands}; {values}; {nodata}; {ground}"
 
     def fingerprint(self) -> str:

@@ -3,125 +3,226 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
-from contextlib import closing
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from rasterio.io import DatasetReader
+
 from rsisod.errors import SceneError
+from rsisod.scene.band_files import find_captures
+from rsisod.scene.companions import find_companions
+from rsisod.scene.containers import unpack
 from rsisod.scene.crs import file_crs
 from rsisod.scene.gdal import (
     check_complete,
     display_name,
     is_local,
+    is_stack,
     local_files,
+    on_disk,
     open_dataset,
+    origin,
     reading,
 )
+from rsisod.scene.listing import MTL, is_archive, list_rasters
 from rsisod.scene.mosaic import Header, group_tiles, place_tiles
+from rsisod.scene.network import NetworkError
 from rsisod.scene.raster import Tile
-
-_SUFFIXES = {".tif", ".tiff", ".vrt", ".jp2", ".j2k", ".png", ".jpg", ".jpeg", ".webp", ".img"}
-_SUFFIXES |= {".ntf", ".bil", ".bsq", ".bip", ".ecw", ".sid"}
+from rsisod.scene.stac import read_item
 
 
 @dataclass(frozen=True)
 class Source:
-    """One scene: a file, a URL, or the tiles of a mosaic.
+    """One scene: a file, a URL, a stack of band files, or the tiles of a mosaic.
 
     Attributes:
         name: What to call it. It never holds a URL's credentials or query.
-        path: The file or URL; of a mosaic, the first tile's.
-        files: Every file on disk that it is read from.
+        path: What GDAL opens; of a mosaic, the first tile's.
+        files: Every file on disk that belongs to it.
         tiles: The files of a mosaic and their places; empty for a single file.
+        passed_over: The names of the masks, thumbnails and second renderings that come with it.
+        problem: Why it cannot be opened, if that is known already.
     """
 
     name: str
     path: str = field(repr=False)
     files: tuple[Path, ...] = ()
     tiles: tuple[Tile, ...] = field(default=(), repr=False)
+    passed_over: tuple[str, ...] = ()
+    problem: str | None = None
 
 
 def find_sources(
     paths: Sequence[str | os.PathLike[str]], exclude: Collection[Path] = (), crs: str | None = None
 ) -> list[Source]:
-    """Expand folders, and join touching tiles into mosaics.
+    """Expand folders and products, stack band files, and join touching tiles into mosaics.
 
     A file that cannot be read is a source too, so that the error comes when it is opened and
     does not stop the others. Scenes with a CRS come first, since the first decides a layer's.
 
     Args:
-        paths: Files, URLs and folders. Only the rasters directly in a folder count.
+        paths: Files, URLs, folders and archives. Only what is directly in a folder counts.
         exclude: Files to pass over in folders. Our own outputs always are.
         crs: The CRS that the user assigns to them all, whatever their own.
     """
-    named = _expand(paths, {Path(path).resolve() for path in exclude})
-    files: dict[str, tuple[Path, ...]] = {}
-    headers, mapped = [], set()
-    for path, listed in named.items():
-        files[path] = (Path(path).resolve(),) if is_local(path) else ()
-        try:
-            with closing(open_dataset(path)) as dataset, reading(path):
-                if listed and any("rsisod" in key.lower() for key in dataset.tags()):
-                    del files[path]  # An output of an earlier run.
-                    continue
-                files[path] = local_files(dataset)
-                if file_crs(dataset) or dataset.gcps[1] or dataset.rpcs:
-                    mapped.add(path)
-                if len(named) > 1:  # A damaged tile must not take its mosaic down with it.
-                    check_complete(dataset, path)
-                    header = Header.from_dataset(dataset, path)
-                    headers.append(replace(header, crs=None) if crs else header)
-        except SceneError:
-            continue
-    # A VRT in a folder stands for its sources there, which would otherwise be done twice.
-    parts = {file for path, read in files.items() for file in read if file != Path(path).resolve()}
-    sources = {
-        path: Source(display_name(path), path, read)
-        for path, read in files.items()
-        if not (named[path] and Path(path).resolve() in parts)
-    }
-    for group in group_tiles([header for header in headers if header.path in sources]):
-        if len(group) > 1:
-            first, others = sources[group[0].path], [sources.pop(h.path) for h in group[1:]]
-            name = f"{first.name} and {len(others)} more"
-            read = tuple(file for source in (first, *others) for file in source.files)
-            sources[first.path] = Source(name, first.path, read, place_tiles(group))
-    if not sources and paths:
+    search = _Search({Path(path).resolve() for path in exclude})
+    for path in paths:
+        search.add(os.fspath(path))
+    search.stack_band_files()
+    search.read_headers()
+    search.pass_over()
+    search.join_tiles(crs)
+    if not search.sources and paths:
         return [Source(display_name(os.fspath(paths[0])), os.fspath(paths[0]))]
-    return _tell_apart(sorted(sources.values(), key=lambda source: source.path not in mapped))
+    ordered = sorted(search.sources.values(), key=lambda source: source.path not in search.mapped)
+    return _tell_apart(ordered)
 
 
-def _expand(paths: Sequence[str | os.PathLike[str]], exclude: set[Path]) -> dict[str, bool]:
-    """Give each path once, and whether it was found by listing a folder."""
-    found: dict[str | Path, tuple[str, bool]] = {}
-    for given in (os.fspath(path) for path in paths):
+@dataclass
+class _Search:
+    """The sources so far, by path, and what is known of them.
+
+    Attributes:
+        listed: Those that the user did not name, but that were found in a folder or archive.
+        mapped: Those that have a CRS.
+    """
+
+    exclude: set[Path]
+    sources: dict[str, Source] = field(default_factory=dict)
+    headers: dict[str, Header] = field(default_factory=dict)
+    listed: set[str] = field(default_factory=set)
+    mapped: set[str] = field(default_factory=set)
+    _seen: dict[Path | str, str] = field(default_factory=dict)
+
+    def add(self, given: str, listed: bool = False) -> None:
+        """Add a path once, or else what it holds."""
         if not given:  # It would stand for the working folder.
             raise SceneError("a scene's path is empty: name a raster, a folder or a URL")
-        if not is_local(given):
-            url = re.sub(r"^(\w+):/(?=[^/])", r"\1://", given)  # pathlib drops the second slash.
-            found[url] = url, False
-            continue
-        path = Path(given).absolute()
-        inside = [file for file in _list_rasters(path) if file.resolve() not in exclude]
-        for file in inside:
-            found.setdefault(file.resolve(), (str(file), True))
-        if not inside:
-            found[path.resolve()] = str(path), False
-    return dict(found.values())
+        # pathlib drops the second slash of a URL.
+        path = re.sub(r"^(https?|ftp|s3|gs|az|file|zip|tar|vrt):/(?=[^/])", r"\1://", given)
+        key: Path | str = path
+        if local := is_local(given):
+            path, key = str(Path(given).absolute()), Path(given).resolve()
+        if listed and key in self.exclude:
+            return
+        if key in self._seen:
+            self.listed -= set() if listed else {self._seen[key]}
+            return
+        self._seen[key] = path
+        files: tuple[Path, ...] = (key,) if isinstance(key, Path) else ()
+        with self._noting_problem(path, files):
+            inside = list_rasters(Path(path)) if local else []
+            if path in inside:  # An MTL file, which belongs to its band files.
+                self._put(path, files, listed=True)
+            for member in inside:
+                self.add(member, listed=True)
+            if local and not inside and is_archive(Path(path)):
+                if not listed:
+                    raise SceneError(f"{display_name(path)} holds no raster: check the path")
+            elif not inside:
+                path, files = read_item(path) or (path, files)
+                self._put(path, files, listed)
 
+    def stack_band_files(self) -> None:
+        """Put one scene in the place of each set of band files."""
+        for capture in find_captures(self.sources):
+            listed = self.listed.issuperset(capture.paths)
+            files = tuple(filter(None, map(on_disk, capture.paths)))
+            for path in capture.paths:
+                del self.sources[path]
+            with self._noting_problem(capture.name, files):
+                stack = capture.stack()
+                self._put(stack.path, (*stack.files, *files), listed)
+        for path in [path for path in self.listed if MTL.search(path)]:
+            self.sources.pop(path, None)
 
-def _list_rasters(folder: Path) -> list[Path]:
-    files = sorted(folder.glob("[!.]*")) if os.path.lexists(folder) else []
-    return [file for file in files if file.suffix.lower() in _SUFFIXES and not file.is_dir()]
+    def read_headers(self) -> None:
+        """Open each source, drop our own outputs, and put its scenes in a container's place."""
+        waiting = [path for path, source in self.sources.items() if not source.problem]
+        for path in waiting:
+            files, listed = self.sources[path].files, path in self.listed
+            with (
+                self._noting_problem(path, files),
+                closing(open_dataset(path, container=True)) as dataset,
+                reading(path),
+            ):
+                if listed and any("rsisod" in key.lower() for key in dataset.tags()):
+                    del self.sources[path]
+                    continue
+                if scenes := unpack(dataset, path):
+                    del self.sources[path]
+                    for scene in scenes:
+                        self._put(scene.path, (*files, *scene.files), listed)
+                        waiting.append(scene.path)
+                    continue
+                if not is_stack(path):
+                    self._put(path, (*local_files(dataset), *files), listed)
+                if len(self.sources) > 1 and dataset.count:
+                    self._note_header(dataset, path)
+
+    def _note_header(self, dataset: DatasetReader, path: str) -> None:
+        try:
+            if file_crs(dataset) or dataset.gcps[1] or dataset.rpcs:
+                self.mapped.add(path)
+            check_complete(dataset, path)  # A damaged tile must not take its mosaic down with it.
+            self.headers[path] = Header.from_dataset(dataset, path)
+        except NetworkError:
+            raise
+        except SceneError:
+            pass  # It may yet open, with the user's CRS or area of interest.
+
+    def pass_over(self) -> None:
+        """Drop the files that would give a scene's objects a second time, or false ones."""
+        vrts = [source for source in self.sources.values() if source.path.lower().endswith(".vrt")]
+        parts = {file for vrt in vrts for file in set(vrt.files) - {on_disk(vrt.path)}}
+        for path in self.listed & set(self.sources) if parts else ():
+            # A VRT in a folder stands for its sources there.
+            own = self.sources[path].files if is_stack(path) else [on_disk(path)]
+            if parts.intersection(own):
+                del self.sources[path]
+        headers = [header for path, header in self.headers.items() if path in self.sources]
+        for path, owner in sorted(find_companions(headers, self.listed).items()):
+            extra, scene = self.sources.pop(path), self.sources[owner]
+            names = (*scene.passed_over, extra.name)
+            self.sources[owner] = replace(scene, files=scene.files + extra.files, passed_over=names)
+
+    def join_tiles(self, crs: str | None) -> None:
+        """Put one scene in the place of each set of touching tiles."""
+        headers = [header for path, header in self.headers.items() if path in self.sources]
+        for group in group_tiles([replace(h, crs=None) for h in headers] if crs else headers):
+            if len(group) > 1:
+                first = self.sources[group[0].path]
+                tiles = [first, *(self.sources.pop(header.path) for header in group[1:])]
+                self.sources[first.path] = Source(
+                    f"{first.name} and {len(tiles) - 1} more",
+                    first.path,
+                    tuple(file for tile in tiles for file in tile.files),
+                    place_tiles(group),
+                    tuple(name for tile in tiles for name in tile.passed_over),
+                )
+
+    def _put(self, path: str, files: tuple[Path, ...], listed: bool) -> None:
+        self.sources[path] = Source(display_name(path), path, tuple(dict.fromkeys(files)))
+        if listed:
+            self.listed.add(path)
+
+    @contextmanager
+    def _noting_problem(self, path: str, files: tuple[Path, ...]) -> Iterator[None]:
+        try:
+            yield
+        except SceneError as error:
+            known = self.sources.get(path) or Source(display_name(path), path, files)
+            self.sources[path] = replace(known, problem=str(error))
 
 
 def _tell_apart(sources: list[Source]) -> list[Source]:
     """Put the folder before the names that several scenes share."""
     counts = Counter(source.name for source in sources)
     return [
-        replace(source, name=f"{Path(source.path).parent.name}/{source.name}")
-        if counts[source.name] > 1 and is_local(source.path)
+        replace(source, name=f"{Path(origin(source.path)).parent.name}/{source.name}")
+        if counts[source.name] > 1
         else source
         for source in sources
     ]

@@ -1,6 +1,4 @@
 import re
-import subprocess
-import sys
 import traceback
 import zipfile
 
@@ -16,7 +14,9 @@ from rasterio.windows import Window
 import rsisod
 from rsisod.errors import InputError, SceneError
 from rsisod.scene import ReadOptions, find_sources, open_scene, redact
+from rsisod.scene.bands import Bands
 from rsisod.scene.gdal import CACHE_BYTES, display_name
+from rsisod.scene.raster import Raster, Tile
 from tests.scene.rasters import ORIGIN, UTM, difference, photo, read, write
 
 FORMATS = {
@@ -68,8 +68,42 @@ def test_a_vrt_whose_source_is_gone(tmp_path):
     source = write(tmp_path / "gone.tif", photo())
     rasterio.shutil.copy(source, tmp_path / "a.vrt", driver="VRT")
     source.unlink()
-    with pytest.raises(SceneError, match=r"a\.vrt.*gone\.tif"):
+    with pytest.raises(SceneError, match=r"a\.vrt needs a file that is missing.*gone\.tif"):
         open_scene(tmp_path / "a.vrt")
+
+
+@pytest.mark.parametrize("gone", ["gone.tif", 'NETCDF:"gone.nc":red'])
+def test_a_source_in_the_middle_of_a_vrt_fails_every_read_of_it(tmp_path, gone):
+    write(tmp_path / "a.tif", np.full((1, 1000, 1000), 99, "uint8"))
+    box = 'yOff="0" xSize="1000" ySize="1000"'
+    sources = "".join(
+        f'<SimpleSource><SourceFilename relativeToVRT="1">{name}</SourceFilename>'
+        f'<SrcRect xOff="0" {box}/><DstRect xOff="{1000 * place}" {box}/></SimpleSource>'
+        for place, name in enumerate(["a.tif", gone, "a.tif"])
+    )
+    band = f'<VRTRasterBand dataType="Byte">{sources}</VRTRasterBand>'
+    vrt = tmp_path / "all.vrt"
+    vrt.write_text(f'<VRTDataset rasterXSize="3000" rasterYSize="1000">{band}</VRTDataset>')
+    raster = Raster((Tile(str(vrt), 0, 0, 3000, 1000),), Bands((1,), "grey"), "uint8")
+    for step in (1, 1, 4):
+        with pytest.raises(SceneError, match=r"needs a file that is missing.*gone\."):
+            raster.read(raster.extent, step)
+
+
+@pytest.mark.parametrize(
+    ("name", "remedy"),
+    [
+        ("a.ecw", "in the ECW format.*convert it to GeoTIFF"),
+        ("a.SID", "in the MrSID format.*convert it to GeoTIFF"),
+        ("a.docx", "cannot be opened as a raster.*convert it"),
+        ("a.7z", "archive.*unpack it"),
+    ],
+)
+def test_a_format_that_is_not_read_is_not_called_damaged(tmp_path, name, remedy):
+    (tmp_path / name).write_bytes(b"e\x02\x01\x02" + bytes(2000))
+    with pytest.raises(SceneError, match=remedy) as caught:
+        open_scene(tmp_path / name)
+    assert "again" not in str(caught.value)
 
 
 def test_a_world_file_and_a_zip(tmp_path):
@@ -108,15 +142,6 @@ def test_gdals_cache_is_bounded(tmp_path, monkeypatch):
     monkeypatch.delenv("GDAL_CACHEMAX", raising=False)
     read(write(tmp_path / "a.tif", photo()))
     assert get_gdal_config("GDAL_CACHEMAX") <= CACHE_BYTES
-
-
-@pytest.fixture
-def server(tmp_path, monkeypatch):
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    command = [sys.executable, __file__.replace("test_files", "range_server"), tmp_path]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        yield f"http://user:hunter2@127.0.0.1:{process.stdout.readline().strip()}"
-        process.terminate()
 
 
 def test_a_signed_url_is_read_and_its_secrets_stay_out_of_sight(tmp_path, server):

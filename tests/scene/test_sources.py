@@ -40,9 +40,11 @@ def test_a_missing_tile_is_invalid(tmp_path):
     assert np.array_equal(rgb, photo() * valid)
 
 
-def test_a_tiles_collar_does_not_hide_its_neighbour(tmp_path):
-    left = photo()[:, :, :90]
-    left[:, :, 80:] = 0
+@pytest.mark.parametrize("collar", [0, 255])
+@pytest.mark.parametrize("overlap", [10, 50])
+def test_a_tiles_collar_does_not_hide_its_neighbour(tmp_path, collar, overlap):
+    left = photo()[:, :, : 80 + overlap]
+    left[:, :, 80:] = collar
     write(tmp_path / "a.tif", left)
     write(tmp_path / "b.tif", photo()[:, :, 80:], transform=ORIGIN @ Affine.translation(80, 0))
     assert np.array_equal(read(tmp_path).rgb, photo())
@@ -147,10 +149,10 @@ def test_scenes_of_one_name_are_told_apart(tmp_path):
     assert names(tmp_path / "2019", tmp_path / "2021") == ["2019/a.tif", "2021/a.tif"]
 
 
-def test_a_browse_picture_does_not_come_before_the_scenes(tmp_path):
-    write(tmp_path / "browse.png", photo(), driver="PNG", crs=None, transform=None)
+def test_a_plain_picture_does_not_come_before_the_scenes(tmp_path):
+    write(tmp_path / "logo.png", photo(), driver="PNG", crs=None, transform=None)
     write(tmp_path / "scene.tif", photo())
-    assert names(tmp_path) == ["scene.tif", "browse.png"]
+    assert names(tmp_path) == ["scene.tif", "logo.png"]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs a file system that takes any bytes")
