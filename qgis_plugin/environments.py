@@ -6,9 +6,9 @@ file names the folder in use: until that file is replaced, the working engine is
 
 from __future__ import annotations
 
+import secrets
 import shutil
 import sys
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -57,8 +57,8 @@ def engine_command(environment: Path) -> list[str]:
 @contextmanager
 def replacement() -> Iterator[Path]:
     """Yield an empty folder, which becomes the environment in use if the block succeeds."""
-    _home().mkdir(parents=True, exist_ok=True)
-    environment = Path(tempfile.mkdtemp(prefix=_prefix(), dir=_home()))
+    environment = _home() / f"{_prefix()}{secrets.token_hex(4)}"
+    environment.mkdir(parents=True)
     try:
         yield environment
         (environment / POINTER).write_text(environment.name, encoding="utf-8")

@@ -13,17 +13,25 @@ from . import child
 from .environments import bundled_wheel, interpreter
 
 CUDA_INDEX = "https://download.pytorch.org/whl/cu130"
-# Known versions come first: the newest Python may have no wheels yet.
-PYTHONS = ("python3.12", "python3.13", "python3.11", "python3", "python", "py")
+# The versions with wheels for the most systems come first.
+PYTHONS = ("python3.12", "python3.11", "python3.13", "python3.14", "python3", "python", "py")
 # Debian's Python has no ensurepip, and so no pip in a new environment, without python3-venv.
-PYTHON_CHECK = "import ensurepip, sys, venv; sys.exit(sys.version_info < (3, 11))"
+PYTHON_CHECK = (
+    "import ensurepip, sys, venv; sys.exit(not (3, 11) <= sys.version_info[:2] <= (3, {}))"
+)
+# An older wheel will do where the newest release has none, and few users have a compiler.
+WHEELS_ONLY = ("--only-binary", ":all:")
+MAC_LIMITS = "The engine needs macOS 13 or newer, and training needs Apple silicon and macOS 14."
 
 
 def install(environment: Path, training: bool, feedback: QgsProcessingFeedback) -> None:
     """Make the empty folder `environment` a Python environment that holds rsisod."""
-    create, pip_install = _tools(environment, feedback)
+    create, pip_install = _tools(environment, training, feedback)
     feedback.pushInfo(f"Building {environment} with {create[0]}")
-    steps = [create, *([*pip_install, *wanted] for wanted in requirements(training, sys.platform))]
+    if sys.platform == "darwin":
+        feedback.pushInfo(MAC_LIMITS)
+    wanted = requirements(training, sys.platform)
+    steps = [create, *([*pip_install, *WHEELS_ONLY, *each] for each in wanted)]
     for number, step in enumerate(steps):
         feedback.setProgress(100 * number / (len(steps) + 1))
         child.run(step, feedback, feedback.pushConsoleInfo, feedback.pushConsoleInfo)
@@ -39,23 +47,28 @@ def requirements(training: bool, platform: str) -> list[list[str]]:
     return [engine]
 
 
-def _tools(environment: Path, feedback: QgsProcessingFeedback) -> tuple[list[str], list[str]]:
+def _tools(
+    environment: Path, training: bool, feedback: QgsProcessingFeedback
+) -> tuple[list[str], list[str]]:
     """Return the command that creates the environment and the one that installs into it."""
     python = str(interpreter(environment))
+    newest = 13 if training else 14  # The last Python 3 for which every package has a wheel.
     for uv in _programs("uv"):
+        # uv can fetch any Python, and on macOS 13 the wheels end at 3.12.
+        versions = f">=3.11,<3.{13 if sys.platform == 'darwin' else newest + 1}"
         # Without compiled files, the first run of the engine would be slow.
         pip_install = [uv, "pip", "install", "--compile-bytecode", "--python", python]
-        return [uv, "venv", "--no-project", "--python", ">=3.11", str(environment)], pip_install
+        return [uv, "venv", "--no-project", "--python", versions, str(environment)], pip_install
     for base in _programs(*PYTHONS):
         try:
-            child.run([base, "-I", "-c", PYTHON_CHECK], feedback)
+            child.run([base, "-I", "-c", PYTHON_CHECK.format(newest)], feedback)
         except QgsProcessingException:
             child.stop_if_cancelled(feedback)
             continue
         pip_install = [python, "-I", "-X", "utf8", "-m", "pip", "install", "--no-input"]
         return [base, "-I", "-m", "venv", str(environment)], pip_install
     raise QgsProcessingException(
-        "Set up engine needs uv (docs.astral.sh/uv), or Python 3.11 or newer (python.org; on "
+        f"Set up engine needs uv (docs.astral.sh/uv), or Python 3.11 to 3.{newest} (python.org; on "
         "Debian and Ubuntu, the package python3-venv): install one of them and run it again."
     )
 

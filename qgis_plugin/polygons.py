@@ -28,7 +28,14 @@ def read_features(
     request.setDestinationCrs(crs, context.transformContext())
     # The engine repairs invalid polygons.
     unchecked = QgsProcessingFeatureSource.Flag.FlagSkipGeometryValidityChecks
-    polygons = [f for f in source.getFeatures(request, unchecked) if not f.geometry().isEmpty()]
+    polygons = list(source.getFeatures(request, unchecked))
+    # QGIS hands over a damaged geometry, or one that it cannot transform, as none.
+    lost = [polygon.id() for polygon in polygons if polygon.geometry().isEmpty()]
+    if lost:
+        raise QgsProcessingException(
+            f"{source.sourceName()} has no usable geometry for {len(lost)} of its features, first "
+            f'for feature {lost[0]}: check the file and its CRS, or run "Remove null geometries".'
+        )
     if any(polygon.geometry().type() != Qgis.GeometryType.Polygon for polygon in polygons):
         raise QgsProcessingException(f"{source.sourceName()} has points or lines: give polygons.")
     if not polygons:

@@ -38,5 +38,9 @@ class Provider(QgsProcessingProvider):
     def supportedOutputVectorLayerExtensions(self) -> list[str]:
         return ["gpkg", "geojson", "fgb", "shp", "parquet"]
 
+    def supportedOutputRasterLayerFormatAndExtensions(self) -> list[tuple[str, str]]:
+        return [("GTiff", "tif"), ("GTiff", "tiff")]
+
     def supportedOutputRasterLayerExtensions(self) -> list[str]:
-        return ["tif", "tiff"]
+        """Answer QGIS 3, as the method above answers QGIS 4."""
+        return [extension for _, extension in self.supportedOutputRasterLayerFormatAndExtensions()]

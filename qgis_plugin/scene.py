@@ -28,7 +28,7 @@ class Scene:
     """A copy of what is needed of a layer, which only QGIS's main thread may touch.
 
     Attributes:
-        crs: The layer's CRS.
+        crs: The layer's CRS; none for a plain picture, whatever was assigned to it.
         options: The engine's options for what the user changed on the layer.
     """
 
@@ -39,6 +39,8 @@ class Scene:
         self.options: dict[str, str] = {}
         if self._basemap is None:
             self.options = {"bands": _chosen_bands(layer), "crs": _assigned_crs(layer)}
+            if _is_plain_picture(layer):
+                self.crs, self.options["crs"] = QgsCoordinateReferenceSystem(), "qgis"
 
     def locate(
         self,
@@ -68,6 +70,13 @@ def _chosen_bands(layer: QgsRasterLayer) -> str:
     if bands == (default if layer.bandCount() >= 3 else [1]) or len(bands) not in (1, 3):
         return ""
     return ",".join(map(str, bands))
+
+
+def _is_plain_picture(layer: QgsRasterLayer) -> bool:
+    """Tell whether the file has no georeference, so that QGIS hangs it below y = 0."""
+    provider = layer.dataProvider()
+    pixels = QgsRectangle(0, -provider.ySize(), provider.xSize(), 0)
+    return not provider.crs().isValid() and provider.extent() == pixels
 
 
 def _assigned_crs(layer: QgsRasterLayer) -> str:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-import tempfile
+import secrets
+import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
@@ -37,12 +38,16 @@ Values = Mapping[str, Any]
 def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
     """Yield a folder that goes when the run ends, by default among Processing's own."""
     parent = parent or Path(QgsProcessingUtils.tempFolder())
+    # Not tempfile's: on Windows, it makes files private and hangs where it cannot write.
+    folder = parent / f"rsisod-{secrets.token_hex(4)}"
     try:
-        folder = tempfile.TemporaryDirectory(prefix="rsisod-", dir=parent)
+        folder.mkdir()
     except OSError as error:
         raise QgsProcessingException(f"Cannot write in {parent}: {error.strerror}.") from error
-    with folder as name:
-        yield Path(name)
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _report(result: Mapping[str, Any], feedback: QgsProcessingFeedback) -> None:

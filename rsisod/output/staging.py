@@ -5,11 +5,11 @@ Model files are written through this too, so it imports no geo package.
 
 import glob
 import os
+import secrets
 import shutil
 import sqlite3
-import tempfile
 from collections.abc import Collection, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 from rsisod.errors import OutputError
@@ -19,8 +19,12 @@ from rsisod.paths import StrPath
 NEARLY_FULL = 2**20
 
 
-def check_file(path: StrPath, *, overwrite: bool, inputs: Collection[Path] = ()) -> None:
+def check_file(
+    path: StrPath, *, overwrite: bool, inputs: Collection[Path] = (), in_place: bool = False
+) -> None:
     """Refuse a file that cannot be written, or whose writing would lose data.
+
+    With `in_place`, it will be changed and not replaced, so other programs may have it open.
 
     Raises:
         OutputError: With the cause and the remedy.
@@ -35,11 +39,13 @@ def check_file(path: StrPath, *, overwrite: bool, inputs: Collection[Path] = ())
             raise OutputError(f"{path} exists: pass --overwrite to replace it")
         if path.exists() and not os.access(path, os.W_OK):
             raise OutputError(f"{path} is read-only: choose another output path")
+        if path.is_file() and not in_place:
+            path.rename(path)  # This changes nothing, but fails on Windows if the file is open.
         folder = path.resolve().parent
         if not folder.is_dir():
             raise OutputError(f"cannot write {path}: there is no folder {folder}; create it first")
-        with tempfile.TemporaryFile(dir=folder) as probe:
-            probe.write(b"\0")
+        with _new_folder(folder, ".rsisod-") as probe:
+            (probe / "probe").write_bytes(b"\0")
 
 
 @contextmanager
@@ -60,19 +66,15 @@ def staging(path: Path) -> Iterator[Path]:
     """
     path = path.resolve()
     prefix = f".{path.name[:40]}.staging-"
-    with writing(path):
-        for lock in path.parent.glob(f"{glob.escape(prefix)}*/lock"):
-            with suppress(sqlite3.Error):
-                _lock(lock).close()
-                shutil.rmtree(lock.parent, ignore_errors=True)
-        folder = tempfile.TemporaryDirectory(
-            prefix=prefix, dir=path.parent, ignore_cleanup_errors=True
-        )
-    with folder:
+    with ExitStack() as stack:
         with writing(path):
-            held = _lock(Path(folder.name, "lock"))
-        with closing(held):
-            yield Path(folder.name)
+            for lock in path.parent.glob(f"{glob.escape(prefix)}*/lock"):
+                with suppress(sqlite3.Error):
+                    _lock(lock).close()
+                    shutil.rmtree(lock.parent, ignore_errors=True)
+            folder = stack.enter_context(_new_folder(path.parent, prefix))
+            stack.enter_context(closing(_lock(folder / "lock")))
+        yield folder
 
 
 @contextmanager
@@ -145,6 +147,21 @@ def suffixed(staged: Path, path: Path, endings: Collection[str]) -> dict[Path, P
     return {Path(f"{path}{ending}"): Path(f"{staged}{ending}") for ending in endings}
 
 
+@contextmanager
+def _new_folder(parent: Path, prefix: str) -> Iterator[Path]:
+    """Yield a temporary folder with its parent's permissions.
+
+    On Windows, a file that leaves one of `tempfile`'s stays private to its owner, and `tempfile`
+    tries two billion names in a folder that cannot be written.
+    """
+    folder = parent / f"{prefix}{secrets.token_hex(4)}"
+    folder.mkdir()
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
 def _same_file(one: Path, other: Path) -> bool:
     return one.exists() and other.exists() and one.samefile(other)
 
@@ -164,7 +181,9 @@ def _explain(error: Exception, path: Path) -> str:
     if code.startswith(("SQLITE_NOTADB", "SQLITE_CORRUPT")):
         return "it is damaged or not a GeoPackage; move it away or choose another output path"
     if isinstance(error, PermissionError):
-        return "permission denied; close it in other programs or choose another output path"
+        return (
+            "permission denied; close it in QGIS and other programs, or choose another output path"
+        )
     with suppress(OSError):
         disk = shutil.disk_usage(path.resolve().parent)
         if code == "SQLITE_FULL" or disk.free < NEARLY_FULL < disk.total:

@@ -52,7 +52,7 @@ def check_output(
     """
     path = Path(path)
     if _driver(path) == "GPKG":
-        check_file(path, overwrite=True, inputs=inputs)
+        check_file(path, overwrite=True, inputs=inputs, in_place=True)
         with writing(path):
             check_geopackage(path, layer, overwrite)
     else:

@@ -3,6 +3,7 @@
 import logging
 import math
 import os
+import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -25,6 +26,8 @@ from rsisod.training.precision import has_fast_bfloat16
 from rsisod.training.samples import SampleSource, SampleStream, StreamSampler, to_tensors
 from rsisod.training.targets import Sample
 from rsisod.training.task import SaliencyTask
+
+FORKS = sys.platform == "linux"  # Windows cannot fork, and on macOS it is not safe.
 
 
 def choose_accelerator(device: str, count: int) -> str:
@@ -76,11 +79,14 @@ def fit(
         numbers = StreamSampler(
             lambda: trainer.global_step * step_samples + trainer.global_rank, config.devices
         )
+        workers = _workers(config, accelerator)
         training = DataLoader(
             SampleStream(source, config.seed),
             config.batch_size,
             sampler=numbers,
-            num_workers=_workers(config, accelerator),
+            num_workers=workers,
+            # Only forked workers share the decoded pictures, and Python 3.14 must be told to fork.
+            multiprocessing_context="fork" if workers and FORKS else None,
             pin_memory=accelerator == "cuda",
         )
         validation: DataLoader[Any] = DataLoader(
@@ -140,6 +146,11 @@ def _trainer(
         enable_progress_bar=False,
         enable_model_summary=False,
     )
+
+
+def can_preload(config: Config, accelerator: str) -> bool:
+    """Tell whether decoded pictures would be held once, and not once more by each worker."""
+    return FORKS or not _workers(config, accelerator)
 
 
 def _workers(config: Config, accelerator: str) -> int:

@@ -31,7 +31,7 @@ from rsisod.training.config import (
     stages_of,
 )
 from rsisod.training.data_options import DataOptions
-from rsisod.training.fit import choose_accelerator, create_task, fit
+from rsisod.training.fit import can_preload, choose_accelerator, create_task, fit
 from rsisod.training.folder import RunFolder
 from rsisod.training.image_source import ImageSource
 from rsisod.training.result import TrainingResult
@@ -266,7 +266,8 @@ def _open_source(
     sets = config.data if data.dataset is None else {os.fspath(data.dataset): DataSet()}
     source = ImageSource(sets, data.root, config, info, reporter)
     usual = 0 if accelerator == "cpu" else 2  # A GPU outruns the decoding.
-    source.preload(2**30 * (usual if config.cache_gb is None else config.cache_gb))
+    if can_preload(config, accelerator):
+        source.preload(2**30 * (usual if config.cache_gb is None else config.cache_gb))
     return source
 
 

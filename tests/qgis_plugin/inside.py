@@ -6,6 +6,7 @@ import socket
 import sys
 import time
 import traceback
+from unittest import mock
 
 import pyplugin_installer
 from qgis import core, utils
@@ -218,6 +219,26 @@ def press_button(then_run=False):
 
 def requirements(training, platform):
     return sys.modules[f"{PLUGIN}.installer"].requirements(training, platform)
+
+
+def set_up_on(platform, training):
+    """Run Set up engine with an installer that takes this for another system."""
+    installer = sys.modules[f"{PLUGIN}.installer"]
+    with mock.patch.object(installer, "sys", mock.Mock(platform=platform)):
+        return run("rsisod:setup", {"TRAINING": training})
+
+
+def raster_formats():
+    provider = registry.providerById("rsisod")
+    as_qgis_3 = registry.algorithmById("rsisod:detect").parameterDefinition("SALIENCY")
+    as_qgis_4 = provider.supportedOutputRasterLayerFormatAndExtensions()
+    return as_qgis_3.supportedOutputRasterLayerExtensions(), as_qgis_4
+
+
+def raster_value(source, x, y):
+    """Return the first band's value where QGIS draws a point."""
+    layer = core.QgsRasterLayer(source)
+    return layer.dataProvider().sample(core.QgsPointXY(x, y), 1)[0]
 
 
 def _describe_new_layers(before):

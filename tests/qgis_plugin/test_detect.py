@@ -8,6 +8,7 @@ import rasterio
 import rasterio.shutil
 import rasterio.vrt
 from onnx import helper
+from PIL import Image
 from shapely import Polygon, box
 
 from rsisod.models.metadata import Channel, ModelInfo
@@ -135,6 +136,34 @@ def test_unusable_area_is_refused_and_never_means_everywhere(
     layer = qgis.add_memory_layer([wkt], CRS, kind)
     outcome = qgis.run("rsisod:detect", {**job, "AOI": layer}, selected_only)
     assert outcome["errors"] == [f"drawn 'é' {cause}"]
+
+
+def test_a_cut_shapefile_is_refused(qgis, job, folder):
+    geopandas.GeoSeries([BRIGHT, DIM], crs=CRS).to_file(path := folder / "cut.shp")
+    path.write_bytes(path.read_bytes()[:-50])
+    [error] = qgis.run("rsisod:detect", {**job, "AOI": path})["errors"]
+    assert "no usable geometry for 1 of its features, first for feature 1" in error
+
+
+@pytest.mark.parametrize(("name", "assigned"), [("a.png", None), ("a.jpg", "EPSG:4326")])
+def test_results_lie_on_a_plain_picture_and_an_area_drawn_there_works(
+    qgis, job, folder, name, assigned
+):
+    pixels = np.full((200, 300), 40, np.uint8)
+    pixels[48:152, 96:200] = 250
+    Image.fromarray(pixels).save(folder / name)
+    assert qgis.raster_value(folder / name, 100, -50) == 250
+    job.update(INPUT=qgis.add_raster(folder / name, crs=assigned), SALIENCY="TEMPORARY_OUTPUT")
+    outcome = qgis.run("rsisod:detect", job)
+    assert found(outcome) == outlines([box(96, -152, 200, -48)])
+    assert qgis.raster_value(outcome["results"]["SALIENCY"], 100, -50) == pytest.approx(250 / 255)
+    area = qgis.add_memory_layer([box(0, -80, 150, 0).wkt], "EPSG:4326")
+    outcome = qgis.run("rsisod:detect", {**job, "AOI": area})
+    assert found(outcome) == outlines([box(96, -80, 150, -48)])
+
+
+def test_qgis_3_and_4_are_offered_geotiff_only(qgis):
+    assert qgis.raster_formats() == [["tif", "tiff"], [["GTiff", "tif"], ["GTiff", "tiff"]]]
 
 
 def test_changed_display_bands_are_followed_unless_bands_are_given(qgis, job):

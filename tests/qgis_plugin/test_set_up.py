@@ -61,7 +61,7 @@ def test_without_uv_or_python_set_up_says_what_to_install(qgis, bare, engines):
     unsuitable.symlink_to(shutil.which("false"))
     qgis.reset(**bare)
     [error] = qgis.run("rsisod:setup", {})["errors"]
-    assert "needs uv (docs.astral.sh/uv), or Python 3.11 or newer" in error
+    assert "needs uv (docs.astral.sh/uv), or Python 3.11 to 3.14" in error
     assert list(engines.iterdir()) == []
 
 
@@ -72,6 +72,37 @@ def test_the_tick_box_adds_training_and_on_windows_the_cuda_build(qgis, profile)
     assert qgis.requirements(False, "win32") == [base]
     assert qgis.requirements(True, "linux") == [training]
     assert qgis.requirements(True, "win32") == [cuda, training]
+
+
+@pytest.mark.parametrize(
+    ("platform", "training", "versions"),
+    [("linux", False, "<3.15"), ("win32", True, "<3.14"), ("darwin", False, "<3.13")],
+)
+def test_uv_is_asked_for_a_python_that_has_wheels_and_for_wheels_only(
+    qgis, bare, engines, platform, training, versions
+):
+    uv, calls = bare["PATH"] / "uv", bare["HOME"] / "calls"
+    uv.write_text(f'#!/bin/sh\necho "$@" >> "{calls}"\n')
+    uv.chmod(0o700)
+    qgis.reset(**bare)
+    outcome = qgis.set_up_on(platform, training)
+    create, *installs = calls.read_text().splitlines()
+    assert f"--python >=3.11,{versions} " in create
+    assert ["--only-binary :all:" in line for line in installs] == [True] * (1 + training)
+    assert ("macOS 13" in outcome["log"]) == (platform == "darwin")
+
+
+@pytest.mark.parametrize(
+    ("minor", "training", "taken"),
+    [(10, False, False), (14, False, True), (14, True, False), (15, False, False)],
+)
+def test_a_python_without_wheels_is_passed_over(qgis, bare, engines, minor, training, taken):
+    python = bare["PATH"] / "python3"
+    check = f"import sys, venv, ensurepip; sys.version_info = (3, {minor}, 1); exec(sys.argv[1])"
+    python.write_text(f'#!/bin/sh\n[ "$2" = -c ] && "{sys.executable}" -I -c "{check}" "$3"\n')
+    python.chmod(0o700)
+    qgis.reset(**bare)
+    assert (f"with {python}" in qgis.run("rsisod:setup", {"TRAINING": training})["log"]) == taken
 
 
 def test_a_new_engine_gives_the_command_lines_polygons_and_survives_later_set_ups(

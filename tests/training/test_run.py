@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import pickle
 import shutil
 import subprocess
 
@@ -16,7 +17,7 @@ from rsisod.errors import InputError, OutputError, RsisodError
 from rsisod.inference import load_runtime
 from rsisod.models import create_model
 from rsisod.models.file import load_trained
-from rsisod.training import losses, monitor, task
+from rsisod.training import fit, losses, monitor, task
 from rsisod.training.config import RECIPES
 from rsisod.training.precision import has_fast_bfloat16
 from rsisod.training.start import keep_statistics
@@ -47,6 +48,23 @@ def test_the_seed_decides_the_weights_and_the_workers_do_not(train):
     first = weights(train("a").out)
     assert torch.equal(weights(train("b", {"workers": 1}).out), first)
     assert not torch.equal(weights(train("c", seed=1).out), first)
+
+
+@pytest.mark.parametrize(
+    ("forks", "workers", "decoded"), [(True, 2, True), (False, 2, False), (False, 0, True)]
+)
+def test_workers_that_are_not_forked_get_no_decoded_pictures(
+    train, monkeypatch, forks, workers, decoded
+):
+    def loader(stream, *_, multiprocessing_context, **__):
+        assert multiprocessing_context == ("fork" if forks else None)
+        assert (len(pickle.dumps(stream)) > 18 * 64 * 64 * 3) == decoded
+        raise Stopped
+
+    monkeypatch.setattr(fit, "FORKS", forks)
+    monkeypatch.setattr(fit, "DataLoader", loader)
+    with pytest.raises(Stopped):
+        train(changes={"workers": workers, "cache_gb": 1})
 
 
 def test_a_stopped_run_resumes_to_the_same_weights(train, squares, tmp_path):
