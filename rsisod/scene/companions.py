@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from rsisod.scene.band_files import split_name
 from rsisod.scene.gdal import is_stack
@@ -21,10 +22,13 @@ class _File:
     folder: str
     words: tuple[str, ...]
 
-    def has(self, kind: re.Pattern[str]) -> bool:
-        return any(map(kind.fullmatch, self.words))
+    @cached_property
+    def kinds(self) -> set[re.Pattern[str]]:
+        return {
+            kind for kind in (_THUMBNAIL, _MASK, _VISUAL) if any(map(kind.fullmatch, self.words))
+        }
 
-    @property
+    @cached_property
     def capture(self) -> tuple[str, ...]:
         """The words of its name that do not say which of a capture's files it is."""
         kinds = _THUMBNAIL, _MASK, _VISUAL, _RENDERING
@@ -33,8 +37,14 @@ class _File:
     @property
     def rank(self) -> tuple[int, ...]:
         header = self.header
-        extra = self.has(_MASK) or self.has(_THUMBNAIL)
-        marks = is_stack(header.path), not extra, header.placed, header.count > 2, self.has(_VISUAL)
+        extra = _MASK in self.kinds or _THUMBNAIL in self.kinds
+        marks = (
+            is_stack(header.path),
+            not extra,
+            header.placed,
+            header.count > 2,
+            _VISUAL in self.kinds,
+        )
         return *marks, header.width, header.path.lower().endswith((".tif", ".tiff"))
 
 
@@ -55,12 +65,12 @@ def find_companions(headers: Sequence[Header], listed: Collection[str]) -> dict[
     for file in sorted(files, key=lambda file: file.rank, reverse=True):
         path, capture = file.header.path, file.capture
         related = [s for n in range(len(capture) + 1) for s in scenes[file.folder, capture[:n]]]
-        if not capture or file.has(_THUMBNAIL):
+        if not capture or _THUMBNAIL in file.kinds:
             related += scenes[file.folder, None]
         owner = next((s for s in related if _accompanies(file, s, path in listed)), None)
         if owner and not is_stack(path):
             owners[path] = owner.header.path
-        elif not (file.has(_MASK) or file.has(_THUMBNAIL)) or is_stack(path):
+        elif not (_MASK in file.kinds or _THUMBNAIL in file.kinds) or is_stack(path):
             scenes[file.folder, capture].append(file)
             scenes[file.folder, None].append(file)
     return owners
@@ -71,13 +81,13 @@ def _accompanies(file: _File, scene: _File, listed: bool) -> bool:
     stacked, named_alike = is_stack(other.path), file.capture == scene.capture
     if not own.placed and other.placed:
         by_name = (listed and named_alike) or (stacked and bool(scene.capture))
-        return by_name or file.has(_THUMBNAIL)
-    if file.has(_THUMBNAIL) and not own.placed:
+        return by_name or _THUMBNAIL in file.kinds
+    if _THUMBNAIL in file.kinds and not own.placed:
         return named_alike and own.width < other.width
     if not own.same_ground(other):
         return False
-    if file.has(_MASK):
+    if _MASK in file.kinds:
         return named_alike or own.count not in (3, 4)
     if stacked:
-        return named_alike or own.count == 1 or file.has(_THUMBNAIL)
-    return file.has(_THUMBNAIL) or (listed and named_alike and own.placed)
+        return named_alike or own.count == 1 or _THUMBNAIL in file.kinds
+    return _THUMBNAIL in file.kinds or (listed and named_alike and own.placed)

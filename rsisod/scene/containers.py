@@ -51,7 +51,8 @@ def _netcdf(names: list[str], place: str) -> list[Stack]:
     for name in names:
         if not _NO_BAND.search(_variable(name)):
             with closing(open_dataset(name)) as dataset:
-                shapes[name] = dataset.count, dataset.shape
+                timed = "time" in dataset.tags().get("NETCDF_DIM_EXTRA", "").lower()
+                shapes[name] = dataset.count, dataset.shape, timed
     if not shapes:
         return []
     ((shape, _),) = Counter(shapes.values()).most_common(1)
@@ -59,6 +60,8 @@ def _netcdf(names: list[str], place: str) -> list[Stack]:
     if len(variables) == 1:  # Its third dimension holds the bands.
         with closing(open_dataset(variables[0])) as dataset:
             return [Stack(variables[0], local_files(dataset))]
+    if shape[0] > 1 and not shape[2]:  # Each is a picture of its own, so the user must choose.
+        return []
     return [
         stack_bands(
             f"{place}:{step}" if shape[0] > 1 else place,

@@ -105,11 +105,18 @@ def _explain(path: str, problem: str, reason: str) -> SceneError:
         return SceneError(f"{name} needs a file that is missing ({reason}): check the path")
     if "Permission denied" in reason:
         return SceneError(f"{name} cannot be read ({reason}): check the permissions")
-    if is_remote(path):  # To GDAL, half an answer looks like the end of the file.
+    if _reads_network(path):  # To GDAL, half an answer looks like the end of the file.
         return NetworkError(
             f"{name} arrives incomplete ({reason}): check the network, then the file on its server"
         )
     return SceneError(f"{name} {problem} ({reason}): check the file or fetch it again")
+
+
+def _reads_network(path: str) -> bool:
+    if path.lower().endswith(".vrt") and os.path.lexists(path):
+        with suppress(OSError):
+            return is_remote(Path(path).read_text(errors="replace"))
+    return is_remote(path)
 
 
 def open_dataset(path: str, overview: int | None = None, container: bool = False) -> DatasetReader:
@@ -192,7 +199,7 @@ def check_complete(dataset: DatasetReader, path: str) -> None:
         if has_mask_band(opened, 1):
             opened.read_masks(1, window=corner)
 
-    if is_remote(path):  # Trying again takes a handle that can be closed.
+    if _reads_network(path):  # Trying again takes a handle that can be closed.
         with closing(Handles()) as handles:
             handles.read(path, None, read_corner)
     else:

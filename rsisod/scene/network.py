@@ -19,7 +19,7 @@ from rsisod.paths import redact
 
 T = TypeVar("T")
 
-STALL_SECONDS = 8  # GDAL repeats a stalled request up to six times before it gives up.
+STALL_SECONDS = 7  # GDAL repeats a stalled request up to six times before it gives up.
 _PAUSES = (0, 0.5, 1, 2, 4)
 _REFUSALS = {
     401: "needs a login (HTTP 401): check the credentials",

@@ -31,6 +31,7 @@ from rsisod.scene.mosaic import Header, group_tiles, place_tiles
 from rsisod.scene.network import NetworkError
 from rsisod.scene.raster import Tile
 from rsisod.scene.stac import read_item
+from rsisod.scene.stack import Stack
 
 
 @dataclass(frozen=True)
@@ -111,7 +112,8 @@ class _Search:
             self.listed -= set() if listed else {self._seen[key]}
             return
         self._seen[key] = path
-        files: tuple[Path, ...] = (key,) if isinstance(key, Path) else ()
+        held = key if isinstance(key, Path) else on_disk(path)
+        files = (held,) if held else ()
         with self._noting_problem(path, files):
             inside = list_rasters(Path(path)) if local else []
             if path in inside:  # An MTL file, which belongs to its band files.
@@ -122,16 +124,16 @@ class _Search:
                 if not listed:
                     raise SceneError(f"{display_name(path)} holds no raster: check the path")
             elif not inside:
-                path, files = read_item(path) or (path, files)
-                self._put(path, files, listed)
+                assets = read_item(path)
+                for asset in assets or [Stack(path, files)]:
+                    self._put(asset.path, asset.files, listed or len(assets) > 1)
 
     def stack_band_files(self) -> None:
         """Put one scene in the place of each set of band files."""
         for capture in find_captures(self.sources):
             listed = self.listed.issuperset(capture.paths)
-            files = tuple(filter(None, map(on_disk, capture.paths)))
-            for path in capture.paths:
-                del self.sources[path]
+            members = [self.sources.pop(path) for path in capture.paths]
+            files = tuple(file for member in members for file in member.files)
             with self._noting_problem(capture.name, files):
                 stack = capture.stack()
                 self._put(stack.path, (*stack.files, *files), listed)

@@ -7,7 +7,8 @@ import json
 import re
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote, urljoin, urlsplit
+from urllib.parse import urljoin, urlsplit
+from urllib.request import url2pathname
 
 from rsisod.errors import SceneError
 from rsisod.scene.band_files import SPECTRUM
@@ -20,8 +21,8 @@ from rsisod.scene.stack import Band, Stack, stack_bands
 Json = dict[str, Any]
 
 
-def read_item(path: str) -> Stack | None:
-    """Give the scene of a STAC item in a file or at a URL, or None if `path` is no item.
+def read_item(path: str) -> list[Stack]:
+    """Give the rasters of a STAC item in a file or at a URL; none if `path` is no item.
 
     Raises:
         SceneError: It cannot be fetched, or names no imagery that can be opened.
@@ -30,46 +31,43 @@ def read_item(path: str) -> Stack | None:
     suffix = Path(name).suffix.lower()
     in_api = url and Path(origin(path)).parent.name == "items" and suffix not in RASTER_SUFFIXES
     if not (in_api or (suffix in (".json", ".geojson") and (url or is_local(path)))):
-        return None
+        return []
     try:
         item = json.loads(fetch(path, name) if url else Path(path).read_bytes())
     except (OSError, ValueError):
-        return None  # GDAL will say what is wrong with it.
+        return []  # GDAL will say what is wrong with it.
     if not isinstance(item, dict) or item.get("type") != "Feature" or "assets" not in item:
-        return None
+        return []
     try:
-        scene = _scene(item, path)
+        rasters = _rasters(item, path)
     except (AttributeError, KeyError, TypeError, ValueError):
         raise SceneError(f"{name} is not a valid STAC item: check its assets") from None
-    return Stack(scene.path, scene.files + (() if url else (Path(path).resolve(),)))
+    if not rasters:
+        raise SceneError(f"{name} has no raster among its assets: name an item of imagery")
+    own = () if url else (Path(path).resolve(),)
+    return [Stack(raster.path, raster.files + own) for raster in rasters]
 
 
-def _scene(item: Json, path: str) -> Stack:
-    """Prefer an asset for each colour, then one with all colours, then the only raster."""
-    assets = {key: asset for key, asset in item["assets"].items() if _is_imagery(key, asset)}
+def _rasters(item: Json, path: str) -> list[Stack]:
+    """Take the assets that hold red, green and blue, or else all, as if they lay in a folder."""
+    assets = [(key, asset) for key, asset in item["assets"].items() if _is_imagery(key, asset)]
     found: dict[str, Band] = {}
-    for key, asset in sorted(assets.items(), key=lambda pair: _preference(*pair)):
-        bands = _bands(asset)
-        names = [_colour(band, key if len(bands) == 1 else "") for band in bands]
-        if not found and (names[:3] == list(COLOURS) or key == "visual"):
-            return Stack(_address(asset["href"], path), ())  # As a file, it keeps its alpha band.
-        for index, (name, band) in enumerate(zip(names, bands, strict=True), 1):
-            # Where some colours have assets of their own, a rendering must not supply the rest.
-            if name in SPECTRUM and key != "visual" and name not in found:
-                scale, offset, fill = (_fact(band, f) for f in ("scale", "offset", "nodata"))
-                scaling = (float(scale), float(offset or 0)) if scale else None
-                nodata = None if fill is None else float(fill)
-                found[name] = Band(name, _address(asset["href"], path), index, nodata, scaling)
-    if {"red", "green"} <= set(found):
-        bands_in_order = [found.get(name, Band("")) for name in SPECTRUM]
-        place = Path(origin(path)).parent / str(item.get("id") or "item").replace("/", "_")
-        return stack_bands(str(place), bands_in_order, (1, 2, 3) if "blue" in found else (1, 2))
-    if len(assets) != 1 and "visual" not in assets:
-        raise SceneError(
-            f"{display_name(path)} does not say which assets are red, green and blue: "
-            f"name their files instead (it has {', '.join(item['assets']) or 'none'})"
-        )
-    return Stack(_address((assets.get("visual") or next(iter(assets.values())))["href"], path), ())
+    for key, asset in sorted(assets, key=lambda pair: _preference(*pair)):
+        address, colours = _address(asset["href"], path), _colours(key, asset)
+        if key == "visual" or colours[:3] == list(COLOURS):
+            if not {"red", "green"} <= set(found):
+                return [Stack(address, ())]  # As a file, it keeps its alpha band.
+            continue
+        for index, (colour, band) in enumerate(zip(colours, _bands(asset), strict=True), 1):
+            scale, offset, fill = (_fact(band, fact) for fact in ("scale", "offset", "nodata"))
+            scaling = (float(scale), float(offset or 0)) if scale else None
+            nodata = None if fill is None else float(fill)
+            found.setdefault(colour, Band(colour, address, index, nodata, scaling))
+    if not {"red", "green"} <= set(found):
+        return [Stack(_address(asset["href"], path), ()) for _, asset in assets]
+    place = Path(origin(path)).parent / str(item.get("id") or "item").replace("/", "_")
+    bands = [found.get(colour, Band("")) for colour in SPECTRUM]
+    return [stack_bands(str(place), bands, (1, 2, 3) if "blue" in found else (1, 2))]
 
 
 def _is_imagery(key: str, asset: Json) -> bool:
@@ -81,8 +79,10 @@ def _is_imagery(key: str, asset: Json) -> bool:
 
 
 def _preference(key: str, asset: Json) -> tuple[bool, bool, bool]:
-    colours = {_colour(band, key) for band in _bands(asset)} & set(COLOURS)
-    return not colours, len(_bands(asset)) > 1, "jp2" in str(asset.get("type"))
+    """Put first an asset of one colour, then the rendering, and a COG before its copy."""
+    colours = _colours(key, asset)
+    alone = len(colours) == 1 and colours[0] in COLOURS
+    return not alone, key != "visual", "jp2" in str(asset.get("type"))
 
 
 def _bands(asset: Json) -> list[Json]:
@@ -99,10 +99,14 @@ def _fact(band: Json, key: str) -> Any:
     return next((band[p + key] for p in ("", "eo:", "raster:") if p + key in band), None)
 
 
-def _colour(band: Json, key: str) -> str:
-    names = (str(name).lower() for name in (_fact(band, "common_name"), key, band.get("name")))
-    named = (name.removesuffix("08") for name in names)  # Landsat's near infrared is nir08.
-    return next((name for name in named if name in SPECTRUM), "")
+def _colours(key: str, asset: Json) -> list[str]:
+    """Give each band's place in the spectrum, or an empty name."""
+    bands, colours = _bands(asset), []
+    for band in bands:
+        names = _fact(band, "common_name"), key if len(bands) == 1 else "", band.get("name")
+        plain = (str(name).lower().removesuffix("08") for name in names)  # Landsat has nir08.
+        colours.append(next((name for name in plain if name in SPECTRUM), ""))
+    return colours
 
 
 def _address(href: str, item: str) -> str:
@@ -110,8 +114,9 @@ def _address(href: str, item: str) -> str:
     if re.match("(https?|s3|gs|az)://", href):
         return href
     if is_local(item):
-        file = Path(item).parent / href.removeprefix("file://")
-        return str(file if file.exists() else unquote(str(file)))
+        link = urlsplit(href).path if href.startswith("file:") else href
+        file = Path(item).parent / link
+        return str(file if file.exists() else Path(item).parent / url2pathname(link))
     if re.match(r"\w+:|//", href):  # A server has no business naming a file on this machine.
         raise ValueError
     address, query = urljoin(item, href).replace(" ", "%20"), urlsplit(item).query

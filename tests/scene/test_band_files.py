@@ -274,6 +274,18 @@ def test_detection_finds_an_object_once_and_overwrites_no_file_of_the_scene(tmp_
             rsisod.detect(tmp_path, saliency=file, **options)
 
 
+def test_training_reads_band_files_as_detection_does(tmp_path):
+    pytest.importorskip("torchgeo")
+    from rsisod.datasets.scene_labels import open_labelled
+
+    write_bands(tmp_path / "bands", S2 + "_{}.tif", "B04 B03 B02 SCL")
+    mask = np.zeros((1, 120, 160), "uint8")
+    mask[:, 40:60, 50:80] = 1
+    (labelled,) = open_labelled([tmp_path / "bands"], write(tmp_path / "mask.tif", mask))
+    assert np.array_equal(labelled.scene.read(labelled.scene.region).rgb, picture())
+    assert [shape.area for shape in labelled.objects] == [600]
+
+
 def test_the_fingerprint_follows_every_band_file(tmp_path):
     files = write_bands(tmp_path, S2 + "_{}.tif", "B04 B03 B02")
     before = open_scene(tmp_path).fingerprint()

@@ -3,6 +3,7 @@ import traceback
 
 import numpy as np
 import pytest
+import rasterio.shutil
 
 from rsisod.errors import SceneError
 from rsisod.scene import find_sources, network
@@ -48,6 +49,15 @@ def test_a_lasting_failure_is_named_and_not_remembered(
     assert "hunter2" not in "".join(shown)
     (tmp_path / "fault").unlink()
     assert np.array_equal(read(url).rgb, PICTURE)
+
+
+@pytest.mark.parametrize("fault", ["drop 4 0", "cut 2 20000"])
+def test_a_vrt_on_disk_of_a_file_on_a_server(tmp_path, url, fault):
+    vrt = tmp_path / "a.vrt"
+    rasterio.shutil.copy(tmp_path / "a.tif", vrt, driver="VRT")
+    vrt.write_text(vrt.read_text().replace('"1">a.tif', f'"0">/vsicurl/{url}'))
+    (tmp_path / "fault").write_text(fault)
+    assert np.array_equal(read(vrt).rgb, PICTURE)
 
 
 def test_a_stall_is_named(tmp_path, url, monkeypatch):

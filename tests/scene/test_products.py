@@ -132,6 +132,7 @@ def write_netcdf(path, variables, **attributes):
     """Write variables of y and x, or of time, y and x. An attribute has a value for each."""
     with netcdf_file(path, "w") as file:
         file.createDimension("time", 2)
+        file.createVariable("time", "d", ("time",))[:] = 0, 1
         for axis, centres in {"y": 119.5 - np.arange(120), "x": 0.5 + np.arange(160)}.items():
             file.createDimension(axis, len(centres))
             coordinate = file.createVariable(axis, "d", (axis,))
@@ -209,6 +210,16 @@ def test_a_stac_item_on_disk_and_at_a_signed_url(tmp_path, server, describe):
             assert scene.name == "capture"
             assert np.array_equal(scene.read(scene.region).rgb, picture())
             assert "hunter2" not in repr((scene.source, scene.describe(), scene.summary()))
+
+
+def test_a_stac_item_that_names_no_colours_is_read_as_a_folder(tmp_path, server):
+    name = "HLS.S30.T33UUP.2024153T100559.v2.0"
+    files = write_bands(tmp_path, name + ".{}.tif", "B04 B03 B02 B08 Fmask")
+    item = write_item(tmp_path, {file.stem[-3:]: {"href": file.name} for file in files})
+    assert item in find_sources([item])[0].files
+    for given in (item, f"{server}/item.json?sig=hunter2"):
+        assert names(given) == [name]
+        assert np.array_equal(read(given).rgb, picture())
 
 
 def test_a_stac_item_gives_scales_and_fill_values(tmp_path):
