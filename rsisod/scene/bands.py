@@ -119,7 +119,9 @@ def _guess(dataset: DatasetReader, roles: dict[int, ColorInterp]) -> tuple[tuple
     if len(plain) < 3:
         return (plain[0],), "grey"
     if len(plain) < 5:
-        return tuple(plain[:3]), "assumed to be red, green, blue"
+        satellite = len(plain) == 4 and dataset.dtypes[0] != "uint8"
+        hint = "; pass --bands 3,2,1 if blue comes first" if satellite else ""
+        return tuple(plain[:3]), f"assumed to be red, green, blue{hint}"
     raise SceneError(
         f"it has {dataset.count} bands and does not say which are red, green and blue: name them "
         "with --bands, such as --bands 3,2,1 if blue comes first"

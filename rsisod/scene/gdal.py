@@ -92,6 +92,8 @@ def reading(path: str, problem: str = "is truncated or damaged") -> Iterator[Non
 def _explain(path: str, problem: str, reason: str) -> SceneError:
     """Give the remedy that fits GDAL's reason. Only damage is mended by fetching a file again."""
     name = display_name(path)
+    if re.search("No such file|does not exist", reason):
+        return SceneError(f"{name} needs a file that is missing ({reason}): check the path")
     if "not recognized as" in reason and (kind := _CLOSED_FORMATS.get(Path(name).suffix.lower())):
         return SceneError(
             f"{name} is in the {kind} format, whose decoder is not free: convert it to GeoTIFF "
@@ -101,8 +103,6 @@ def _explain(path: str, problem: str, reason: str) -> SceneError:
         return SceneError(f"{name} is an archive that cannot be read in place: unpack it on disk")
     if re.search("not recognized as|missing codec|not configured", reason):
         return SceneError(f"{name} cannot be opened as a raster ({reason}): convert it to GeoTIFF")
-    if re.search("No such file|does not exist", reason):
-        return SceneError(f"{name} needs a file that is missing ({reason}): check the path")
     if "Permission denied" in reason:
         return SceneError(f"{name} cannot be read ({reason}): check the permissions")
     if _reads_network(path):  # To GDAL, half an answer looks like the end of the file.

@@ -114,6 +114,11 @@ def test_few_unnamed_bands_go_by_position(tmp_path, count, expected):
     assert np.array_equal(read(path).rgb, values[expected])
 
 
+def test_four_unnamed_bands_of_a_satellite_get_a_hint(tmp_path):
+    with open_scene(write(tmp_path / "a.tif", stack(4).astype("uint16"))) as scene:
+        assert "(assumed to be red, green, blue; pass --bands 3,2,1 if" in scene.describe()
+
+
 @pytest.mark.parametrize("names", [[""] * 5, ["B1", "B2", "B3", "B4", "B5", "B7"]])
 def test_an_unknown_order_asks_for_bands(tmp_path, names):
     values = stack(len(names))

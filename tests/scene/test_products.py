@@ -123,6 +123,8 @@ def test_a_zip_that_is_of_no_use(tmp_path):
     zipped = tmp_path / pack(tmp_path / "notes")
     with pytest.raises(SceneError, match=r"notes\.zip holds no raster"):
         open_scene(zipped)
+    with pytest.raises(SceneError, match=r"a\.tif needs a file that is missing"):
+        open_scene(f"/vsizip/{zipped}/a.tif")
     zipped.write_bytes(zipped.read_bytes()[:-30])
     with pytest.raises(SceneError, match=r"notes\.zip is truncated or damaged: fetch it again"):
         open_scene(zipped)
