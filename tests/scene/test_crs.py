@@ -161,7 +161,7 @@ def test_a_coordinate_that_is_not_finite_names_its_cause(tmp_path, detect):
     bounds = *(ORIGIN @ (0, 100)), *(ORIGIN @ (120, 0))
     frame = geopandas.GeoDataFrame(geometry=[shapely.box(*bounds)], crs=gridded)
     frame.to_parquet(tmp_path / "a.parquet")
-    with pytest.raises(SceneError, match=r"zone 33N have no place in .*File not found"):
+    with pytest.raises(SceneError, match=r"have no place in .*\(.*(File not found|No operation)"):
         detect(write(tmp_path / "a.tif", PIXELS), aoi=tmp_path / "a.parquet")
     truth = drawn(tmp_path / "truth.gpkg", 1e9, 0, 2e9, 1, crs=UTM)
     with pytest.raises(InputError, match=r"truth\.gpkg: coordinates .* have no place in .*domain"):

@@ -42,6 +42,8 @@ def test_a_lasting_failure_is_named_and_not_remembered(
     tmp_path, url, fault, message, start, caplog, capfd
 ):
     (tmp_path / "fault").write_text(f"{fault} 999 {start}")
+    if start and not rasterio.env.GDALVersion.runtime().at_least("3.10"):
+        message += "|arrives incomplete"  # An older GDAL does not say why a later read failed.
     with caplog.at_level(logging.INFO), pytest.raises(SceneError, match=message) as caught:
         read(url)
     assert str(caught.value).startswith("a.tif")
