@@ -10,15 +10,42 @@ import subprocess
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-from object_sets import eorssd, isaid, outlined, refineries, scenes, water
+from object_sets import (
+    courts,
+    eorssd,
+    hrsc,
+    isaid,
+    moravia,
+    outlined,
+    pasted,
+    refineries,
+    satellite,
+    scenes,
+    water,
+    wetlands,
+)
 from object_sets.coco import CHANNELS, CLASSES, Picture, write_set
-from object_sets.sources import AID, DUBAI, ISAID, RESISC, RSSCN7, SENTINEL, TANKS
+from object_sets.sources import (
+    AID,
+    AMAZON,
+    COURTS,
+    DUBAI,
+    HRSC,
+    ISAID,
+    MORAVIA,
+    MULTISPECTRAL,
+    RESISC,
+    RSSCN7,
+    SENTINEL,
+    TANKS,
+)
 
 from rsisod.errors import RsisodError
 
 # For each set: its categories, and its pictures given the folder of sources.
 SETS: dict[str, tuple[Sequence[str], Callable[[Path], Iterable[Picture]]]] = {
     "isaid": (CLASSES, lambda root: isaid.tiles(ISAID.checkout(root))),
+    "isaid-cars": (CLASSES, lambda root: isaid.tiles(ISAID.checkout(root), isaid.has_large_cars)),
     "eorssd-classes": (CHANNELS, eorssd.classified),
     "refineries": (("aircraft", "tank"), lambda root: refineries.tiles(TANKS.checkout(root))),
     "ports": (("aircraft", "ship"), lambda root: refineries.ports(TANKS.checkout(root))),
@@ -35,6 +62,20 @@ SETS: dict[str, tuple[Sequence[str], Callable[[Path], Iterable[Picture]]]] = {
     ),
     "s2-water": (CLASSES, lambda root: water.sentinel_lakes(SENTINEL.checkout(root))),
     "dubai": (("water",), lambda root: water.dubai(DUBAI.checkout(root))),
+    "moravia": (CLASSES[:-1], lambda root: moravia.scenes(MORAVIA.checkout(root))),
+    "composites": (CLASSES, lambda root: satellite.composites(MULTISPECTRAL.checkout(root))),
+    "rain-forest": (CLASSES, lambda root: satellite.rain_forest(AMAZON.checkout(root))),
+    "berths": (("ship", "water"), lambda root: hrsc.harbours(HRSC.checkout(root))),
+    "tennis-courts": (
+        ("aircraft", "ship", "tank", "sports"),
+        lambda root: courts.tennis_courts(COURTS.checkout(root)),
+    ),
+    "farm-ponds": (CLASSES[:-1], lambda root: outlined.farm_ponds(RSSCN7.checkout(root))),
+    "wetlands": (CLASSES, lambda root: wetlands.pools(RESISC.checkout(root))),
+    "pasted-ponds": (
+        CLASSES[:-1],
+        lambda root: pasted.ponds(RESISC.checkout(root), RSSCN7.checkout(root), AID.checkout(root)),
+    ),
     "resisc-lakes": (CLASSES, lambda root: water.resisc_lakes(root / "resisc-lakes")),
 }
 

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image
+import rasterio
+from PIL import Image, ImageDraw
 
 from rsisod.datasets.coco import read_coco
 
@@ -79,6 +80,19 @@ def test_isaid_gets_our_classes_whole_tracks_and_water_round_its_ships(build, so
     assert [water[200, 200], water[155, 160], water[100, 100]] == [True, False, False]
 
 
+def test_isaid_cars_are_the_tiles_with_several_large_cars(build, sources):
+    tiles = {"large": [(0, 30), (0, 34)], "small": [(0, 12), (0, 14), (0, 60)]}
+    tiles |= {"alone": [(0, 40)], "lorries": [(1, 60), (1, 60)]}
+    for name, vehicles in tiles.items():
+        folder, stem = sources / "iSAID-Sliced-512" / name, f"tile_{name}_jpg.rf.aaaa11"
+        save(folder / "images" / f"{stem}.jpg", grey(512))
+        (folder / "labels").mkdir()
+        rows = [f"{kind} 0 0 {side / 512} 0 {side / 512} 0.01 0 0.01" for kind, side in vehicles]
+        (folder / "labels" / f"{stem}.txt").write_text("\n".join(rows))
+    images = build("isaid-cars", {"isaid-water": ""})
+    assert {name: len(image.objects) for name, image in images.items()} == {"large-aaaa": 2}
+
+
 def test_eorssd_objects_get_their_class_and_no_held_out_picture_is_used(build, sources):
     label = np.zeros((32, 32))
     label[2:8, 4:14] = label[20:24, 20:30] = 255
@@ -101,10 +115,11 @@ def test_ground_is_complete_for_the_classes_that_its_scene_rules_out(build, sour
     for name in ("forest_001", "forest_002", "forest_003"):
         save(sources / "NPU-RESISC45-Classification/set/train/forest" / f"{name}.jpg", grey(16))
     save(sources / "RSSCN7" / "cIndustry" / "c001.jpg", grey(16))
-    images = build("ground", {"ground": "forest: 2-3"})
+    images = build("ground", {"ground": "forest: 2\nforest maybe water: 3"})
     every = {"aircraft", "ship", "tank", "sports", "water", "vehicle"}
     assert {name: every - image.complete for name, image in images.items()} == {
         "forest_001": set(),
+        "forest_003": {"water"},
         "cIndustry_001": {"tank", "vehicle"},
     }
 
@@ -167,6 +182,130 @@ def test_the_black_margin_of_a_sentinel_picture_is_not_water(build, sources):
     (image,) = build("s2-water", {"s2-water": "usable: 5"}).values()
     assert bounds(image, "water") == [(32, 32, 48, 48)]
     assert not image.read(()).known[:, :16].any()
+
+
+def test_moravian_patches_are_joined_and_a_garden_pool_is_ignored(build, sources):
+    folder = sources / "Semantic-segmentation-of-aerial-images/Custom Dataset/Full version/Tile 14"
+    for number in range(4):
+        colours = grey(1024)
+        if number in (1, 2):
+            side = 400 if number == 1 else 20
+            colours[:side, :side] = (50, 167, 255)
+        save(folder / "images" / f"BLAN_{number}.jpg", grey(1024, 60 * number))
+        save(folder / "masks" / f"BLAN_{number}.png", colours)
+    (image,) = build("moravia", {}).values()
+    assert bounds(image, "water") == [(256, 0, 356, 100)]
+    assert bounds(image, "water", crowd=True) == [(0, 256, 5, 261)]
+    assert image.read(()).image[[9, 9, 500], [9, 500, 9], 0].tolist() == [0, 60, 120]
+    assert image.complete == {"aircraft", "ship", "sports", "water"}
+
+
+@pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
+def test_composites_keep_the_water_that_mask_and_bands_agree_on(build, sources):
+    folder = sources / "ComputerVision_Satellite_Image_Water_Segmentation/satalite data/data"
+    (folder / "images").mkdir(parents=True)
+    for number in range(9):
+        bands = np.tile(np.array([0, 300, 600, 300, 4000, 1500, 700])[:, None, None], (1, 32, 32))
+        marked = np.zeros((32, 32))
+        if number == 1:
+            bands[4:, :16], marked[8:24] = 100, 1
+        save(folder / "labels" / f"{number}.png", marked)
+        with rasterio.open(
+            folder / f"images/{number}.tif", "w", None, 32, 32, 7, dtype="int16"
+        ) as out:
+            out.write(bands)
+    images = build("composites", {})
+    assert list(images) == ["00-true", "00-infrared", "00-swir1", "00-swir2"]
+    assert {bounds(image, "water")[0] for image in images.values()} == {(32, 8, 64, 16)}
+    known = images["00-true"].read(()).known[[4, 12, 20, 28], 40]
+    assert (known > 0).tolist() == [False, True, False, True]
+    brightest = [int(image.read(()).image[80, 80].argmax()) for image in images.values()]
+    assert brightest == [1, 0, 1, 1]
+
+
+def test_rain_forest_leaves_out_water_and_comes_with_and_without_haze(build, sources):
+    pixels = grey(64, 50)
+    pixels[:, 32:] = 70
+    for name in ("Amazon_1.tiff_2", "Amazon_3.tiff_4"):
+        save(sources / "Satellite-Segmentation/Data/train/images" / f"{name}.jpg", pixels)
+    images = build("rain-forest", {"rain-forest": "Amazon_3.tiff_4"})
+    greens = {name: image.read(()).image[8, [8, 56], 1].tolist() for name, image in images.items()}
+    assert greens == {"Amazon_1_2": [50, 70], "Amazon_1_2-clear": pytest.approx([48, 128], abs=2)}
+    assert all("water" in image.complete and not image.objects for image in images.values())
+
+
+def test_a_berth_is_widened_and_has_ship_and_sea_but_no_land(build, sources):
+    pair = np.hstack([grey(256, 0), grey(256, 90)])
+    pair[:, :64], pair[100:200, 64:96] = 255, (255, 0, 0)
+    save(
+        sources / "Remote-Sensing-Segmentation-Augmentation/datasets/HRSC2016/TrainSet/1.png", pair
+    )
+    (image,) = build("berths", {}).values()
+    assert bounds(image, "ship") == [(96, 100, 144, 200)]
+    assert mask(image, "water")[150, [50, 120, 300]].tolist() == [False, False, True]
+    assert np.array_equal(np.unique(image.read(()).image), [90])
+
+
+@pytest.mark.parametrize("degrees", [0, 30, 45, 90, 135])
+def test_a_court_is_turned_to_fit_its_lines(build, sources, degrees):
+    turn = np.exp(1j * np.radians(degrees))
+    corners = np.array([-65 - 30j, 65 - 30j, 65 + 30j, -65 + 30j]) * turn + 200 + 200j
+    outline = [(corner.real, corner.imag) for corner in corners]
+    picture, truth = Image.new("RGB", (400, 400), "green"), Image.new("1", (400, 400))
+    ImageDraw.Draw(picture).polygon(outline, outline="white", width=2)
+    ImageDraw.Draw(truth).polygon(outline, fill=1)
+    box = np.add(truth.getbbox(), (-3, -3, 3, 3))
+    edges = zip(("xmin", "ymin", "xmax", "ymax"), box, strict=True)
+    folder = sources / "tennis-court-locator" / "dataset"
+    save(folder / "images" / "A. Park.png", picture)
+    (folder / "labeled-images").mkdir()
+    xml = "".join(f"<{key}>{value}</{key}>" for key, value in edges)
+    (folder / "labeled-images" / "A. Park.xml").write_text(f"<a><bndbox>{xml}</bndbox></a>")
+    (image,) = build("tennis-courts", {}).values()
+    court = mask(image, "sports")
+    assert (court & truth).sum() / (court | truth).sum() > 0.9
+    known = image.read(()).known > 0
+    assert known[court].all()
+    assert not known[:50].any()
+
+
+def test_each_farm_pond_is_an_object_and_a_town_may_hold_others(build, sources):
+    for name in ("aGrass/a001", "aGrass/a002", "cIndustry/c001"):
+        save(sources / "RSSCN7" / f"{name}.jpg", grey(256))
+    images = build("farm-ponds", {"farm-ponds": f"a001 {SQUARE} a0a0a0b0b0b0b0a0\nc001 {SQUARE}"})
+    assert list(images) == ["a001", "c001"]
+    assert bounds(images["a001"], "water") == [(64, 64, 129, 129), (160, 160, 177, 177)]
+    assert images["a001"].complete - images["c001"].complete == {"ship", "tank", "sports"}
+
+
+def test_dark_pools_of_a_listed_wetland_are_water_and_specks_are_ignored(build, sources):
+    pixels = grey(64, 150)
+    pixels[8:40, 8:40] = pixels[50:53, 50:53] = 20
+    for name in ("wetland_001", "wetland_002"):
+        save(sources / "NPU-RESISC45-Classification/set/train/wetland" / f"{name}.jpg", pixels)
+    images = build("wetlands", {"wetlands": "usable: 2"})
+    assert list(images) == ["wetland_002"]
+    assert bounds(images["wetland_002"], "water") == [(8, 8, 40, 40)]
+    assert bounds(images["wetland_002"], "water", crowd=True) == [(50, 50, 53, 53)]
+
+
+def test_pasted_ponds_are_water_and_pasted_woods_are_not(build, module, monkeypatch, sources):
+    monkeypatch.setattr(module("object_sets.pasted"), "COUNT", 8)
+    for folder in ("NPU-RESISC45-Classification", "testtensor"):
+        (sources / folder).mkdir(parents=True)
+    pond = grey(256, 200)
+    pond[64:129, 64:129] = 40
+    save(sources / "RSSCN7/dRiverLake/d001.jpg", pond)
+    save(sources / "RSSCN7/bField/b001.jpg", grey(16, 200))
+    save(sources / "RSSCN7/bField/b002.jpg", grey(16, 0))
+    save(sources / "RSSCN7/eForest/e001.jpg", grey(16, 255))
+    labels = {"inland-water": f"rsscn7-d001 {SQUARE}", "ground": "bField maybe water: 2"}
+    images = build("pasted-ponds", labels).values()
+    pixels = np.array([image.read(()).image.mean(axis=2) for image in images])
+    water = np.array([mask(image, "water") for image in images])
+    assert (water & (pixels < 150)).sum() / (water | (pixels < 150)).sum() > 0.9
+    fields = pixels[np.median(pixels, axis=(1, 2)) == 200]
+    assert (fields > 250).sum() > 100
 
 
 def test_a_set_that_fails_leaves_nothing_and_one_that_exists_is_kept(

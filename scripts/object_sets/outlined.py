@@ -6,10 +6,11 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from object_sets.coco import Instance, Mask, Picture
+from object_sets.coco import Instance, Mask, Picture, connected_parts
 from object_sets.outlines import Ring, fill, read_outlines
 
 AID_SIDE = 150  # This copy of AID is reduced from 600 pixels.
+RURAL = ("aGrass", "bField", "eForest")
 
 
 def inland_water(resisc: Path, rsscn7: Path, aid: Path) -> Iterator[Picture]:
@@ -28,6 +29,17 @@ def inland_water(resisc: Path, rsscn7: Path, aid: Path) -> Iterator[Picture]:
         for name, mosaic, cells in _mosaics(aid / "AID" / scene, outlines):
             water = np.any([_placed(rings, corner) for corner, rings in cells], axis=0)
             yield Picture(name, mosaic, [Instance("water", water)], unknown)
+
+
+def farm_ponds(rsscn7: Path) -> Iterator[Picture]:
+    """Yield the small ponds and the rivers that lie in pictures of other kinds of land."""
+    outlines = read_outlines("farm-ponds")
+    for image in sorted(rsscn7.glob("*/*.jpg")):
+        if image.stem in outlines:
+            with Image.open(image) as picture:
+                ponds = connected_parts(fill(outlines[image.stem], picture.size))
+            unknown = () if image.parent.name in RURAL else ("ship", "tank", "sports")
+            yield Picture(image.stem, image, [Instance("water", pond) for pond in ponds], unknown)
 
 
 def sports_grounds(aid: Path) -> Iterator[Picture]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from object_sets.coco import Picture
+from object_sets.coco import CLASSES, Picture
 from object_sets.lists import read_lists
 
 # The classes that a scene of each kind may show. The others are absent.
@@ -37,9 +37,10 @@ def picture_number(path: Path) -> int:
 
 def ground(resisc: Path, rsscn7: Path) -> Iterator[Picture]:
     """Yield pictures without objects, each marked with the classes that it may still show."""
-    skipped = read_lists("ground")
+    lists = read_lists("ground")
     for folder, scenes in ((resisc, RESISC), (rsscn7, RSSCN7)):
         for scene, unknown in scenes.items():
             for image in sorted(folder.glob(f"**/{scene}/*.jpg")):
-                if (number := picture_number(image)) not in skipped[scene]:
-                    yield Picture(f"{scene}_{number:03}", image, not_exhaustive=unknown)
+                if (number := picture_number(image)) not in lists[scene]:
+                    seen = {name for name in CLASSES if number in lists[f"{scene} maybe {name}"]}
+                    yield Picture(f"{scene}_{number:03}", image, not_exhaustive=unknown | seen)

@@ -32,11 +32,31 @@ class Source:
 
 
 AID = Source("https://github.com/zlima/testtensor", "f6a0f74645eab10754425bff50747e508290dee1")
+AMAZON = Source(
+    "https://github.com/Hearts-miku/Satellite-Segmentation",
+    "6ffbc5c11f0d900a69180e8313049bf9627499f1",
+)
+COURTS = Source(
+    "https://github.com/whiskey-hotel/tennis-court-locator",
+    "e103dc404d3a2aec9a61777ace4c20afe2933bda",
+)
 DUBAI = Source(
     "https://github.com/Kaarti22/satellite-imagery", "4943c52893442a9547e0f36fc69c354bd3244e95"
 )
+HRSC = Source(
+    "https://github.com/whulizheng/Remote-Sensing-Segmentation-Augmentation",
+    "9c0e585d2d2767293de86d318831df30d89b5cee",
+)
 ISAID = Source(
     "https://github.com/mihajlov39547/iSAID-Sliced-512", "a9db8880a048bbf0505c35bb1bc50fccc1f4770e"
+)
+MORAVIA = Source(
+    "https://github.com/JiriPazdera/Semantic-segmentation-of-aerial-images",
+    "d5d01e66124d538397b5f268c3e2beec8ac881b0",
+)
+MULTISPECTRAL = Source(
+    "https://github.com/bassantsherif123/ComputerVision_Satellite_Image_Water_Segmentation",
+    "44693f140697e406cd61a87383393659e44ed047",
 )
 RESISC = Source(
     "https://github.com/leewssam/NPU-RESISC45-Classification",
