@@ -10,6 +10,8 @@ from rsisod.progress import Reporter
 
 # ONNX Runtime reads this as it loads, and would otherwise store a device id and report its use.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+# With PROJ's network on and its server out of reach, GDAL reads a warped VRT as zeros.
+os.environ["PROJ_NETWORK"] = "OFF"
 
 if TYPE_CHECKING:
     from rsisod.api import detect, vectorize

@@ -9,6 +9,8 @@ import sys
 import geopandas
 import numpy as np
 import pytest
+import rasterio.shutil
+import rasterio.vrt
 import shapely
 from affine import Affine
 
@@ -16,12 +18,12 @@ from tests.scene.rasters import write
 
 BOX = shapely.box(680_020, 4_207_940, 680_060, 4_207_980)
 # Checked first, so that a failure cannot start ONNX Runtime with its telemetry on.
-START = "import os, sys, rsisod; assert os.environ['ORT_DISABLE_TELEMETRY']\n"
+START = "import os, sys, pyproj, rsisod; assert os.environ['ORT_DISABLE_TELEMETRY']\n"
 PROGRAMS = {
     "command": """from rsisod.cli import main
 sys.argv[1:] = "detect scene.tif --model red.onnx --aoi aoi.gpkg --out found.geojson".split()
 main()""",
-    "Python": """import pyproj
+    "Python": """assert len(rsisod.detect("warped.vrt", model="red.onnx")) == 1
 rsisod.detect("scene.tif", model="red.onnx", aoi="aoi.gpkg", out="found.geojson")
 assert rsisod.evaluate(objects="found.geojson", truth="truth.gpkg")["iou"] > 0.99
 assert pyproj.network.is_network_enabled()""",
@@ -34,6 +36,11 @@ def test_a_change_of_datum_opens_no_connection_and_leaves_the_home_empty(tmp_pat
     pixels[:, 20:60, 20:60] = 250
     # From NAD83 in Virginia, PROJ would fetch a grid.
     write(tmp_path / "scene.tif", pixels, crs=26917, transform=Affine(1, 0, 68e4, 0, -1, 4208e3))
+    with (
+        rasterio.open(tmp_path / "scene.tif") as scene,
+        rasterio.vrt.WarpedVRT(scene, crs="EPSG:3857") as vrt,
+    ):
+        rasterio.shutil.copy(vrt, tmp_path / "warped.vrt", driver="VRT")
     geopandas.GeoSeries([BOX], crs=26917).to_file(tmp_path / "truth.gpkg")
     geopandas.GeoSeries([shapely.box(-80, 37, -78, 39)], crs=4326).to_file(tmp_path / "aoi.gpkg")
     shutil.copy(red, tmp_path / "red.onnx")

@@ -1,7 +1,6 @@
 """The command line: one thin module a command, each importing its heavy parts late."""
 
 import io
-import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -70,7 +69,6 @@ def _program(
 
 def main() -> None:
     """Run the `rsisod` program."""
-    os.environ["PROJ_NETWORK"] = "OFF"  # for GDAL's own copy of PROJ, which a warped VRT uses
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A file's name must not fail a finished run on a console that cannot show it.
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -82,8 +82,8 @@ def transform_points(
     Raises:
         SceneError: With PROJ's reason.
     """
-    # With its network on, as QGIS may leave it, PROJ gives infinities if its server is out of
-    # reach. The setting is put back for the caller's own transforms.
+    # A pyproj that was imported before rsisod may have its network on, and would give infinities
+    # if its server is out of reach. The setting is put back for the caller's own transforms.
     was_on = is_network_enabled()
     set_network_enabled(False)
     try:
