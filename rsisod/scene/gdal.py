@@ -1,11 +1,12 @@
 """Opening raster files through GDAL, with errors that are clear and give no secret away."""
 
 import html
+import itertools
 import os
 import re
 import threading
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
@@ -37,6 +38,7 @@ _SETTINGS = {
     "CPL_VSIL_GZIP_WRITE_PROPERTIES": "NO",  # It would leave a file beside a .tar.gz.
 }
 _CLOSED_FORMATS = {".ecw": "ECW", ".sid": "MrSID"}
+_HANDLES = itertools.count()
 _OPENING = threading.Lock()
 
 
@@ -84,7 +86,8 @@ def reading(path: str, problem: str = "is truncated or damaged") -> Iterator[Non
         while cause.__cause__:
             cause = cause.__cause__
         name = display_name(path)
-        reason = " ".join(redact(str(cause).replace(path, name)).split()).rstrip(".")
+        text = re.sub("<VRTDataset.*</VRTDataset>", "the VRT", str(cause).replace(path, name))
+        reason = " ".join(redact(text).split()).rstrip(".")
         # GDAL's own exception quotes the whole URL, so it must not show in a traceback.
         raise listener.explain(path, name, reason) or _explain(path, problem, reason) from None
 
@@ -156,10 +159,13 @@ def gdal_path(path: str) -> str:
 
 def _open(path: str, overview: int | None) -> DatasetReader:
     level = {} if overview is None else {"overview_level": overview}
+    address = path if re.match("s3:|gs:|az:", path) else gdal_path(path)  # for rasterio's login
+    if is_stack(path):  # With options of its own, a source is tried anew: see `check_sources`.
+        options = f'<OpenOptions><OOI key="@HANDLE">{next(_HANDLES)}</OOI></OpenOptions>'
+        address = path.replace("</SourceFilename>", f"</SourceFilename>{options}")
     with reading(path, "cannot be opened as a raster"), _OPENING, warnings.catch_warnings():
         warnings.simplefilter("ignore", NotGeoreferencedWarning)
-        # rasterio looks up the credentials for a bucket only if it is given as a URL.
-        return rasterio.open(path if re.match("s3:|gs:|az:", path) else gdal_path(path), **level)
+        return rasterio.open(address, **level)
 
 
 def subdatasets(dataset: DatasetReader) -> list[str]:
@@ -205,6 +211,21 @@ def check_complete(dataset: DatasetReader, path: str) -> None:
     else:
         with reading(path):
             read_corner(dataset)
+
+
+def check_sources(dataset: DatasetReader, indexes: Sequence[int], window: Window) -> None:
+    """Make sure, inside `reading`, that what a VRT left blank in a window is truly blank.
+
+    While any VRT is open, GDAL remembers a source that it could not open. Later reads of it fail
+    without a message, and rasterio then returns zeros. A checksum does have a message.
+    """
+    try:
+        for index in set(indexes):
+            dataset.checksum(index, window)
+    except (RasterioError, CPLE_BaseError):
+        gone = [file for file in dataset.files if is_local(file) and not os.path.lexists(file)]
+        reason = f"{gone[0]} does not exist" if gone else "one of its sources cannot be opened"
+        raise RasterioError(reason) from None
 
 
 def local_files(dataset: DatasetReader) -> tuple[Path, ...]:

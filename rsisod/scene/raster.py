@@ -13,7 +13,7 @@ from rasterio.windows import Window
 
 from rsisod.errors import SceneError
 from rsisod.scene.bands import Bands, check_present
-from rsisod.scene.gdal import Handles, display_name, has_mask_band, is_stack
+from rsisod.scene.gdal import Handles, check_sources, display_name, has_mask_band, is_stack
 
 
 class Tile(NamedTuple):
@@ -105,6 +105,10 @@ class Raster:
         if stacked:
             check_present(dataset, indexes)
         values = dataset.read(indexes, window=window, out_shape=(len(indexes), *shape))
+        if dataset.driver in ("VRT", "SENTINEL2") and shape == (window.height, window.width):
+            filled = _has_data(values[-1:], dataset.nodatavals[indexes[-1] - 1] or 0, stacked)
+            if np.count_nonzero(filled) <= filled.size - min(shape):  # as blank as a whole row
+                check_sources(dataset, indexes, window)
         nodata = dataset.nodatavals[indexes[0] - 1] if self.nodata is None else self.nodata
         valid = _has_data(values, nodata, stacked)
         if self.fill is not None:

@@ -3,8 +3,10 @@ import sys
 from pathlib import Path
 
 import pytest
+import rasterio.shutil
 
 from rsisod.scene import network
+from tests.scene.rasters import photo, write
 
 
 @pytest.fixture
@@ -16,3 +18,13 @@ def server(tmp_path, monkeypatch):
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         yield f"http://user:hunter2@127.0.0.1:{process.stdout.readline().strip()}"
         process.terminate()
+
+
+@pytest.fixture
+def another_vrt(tmp_path_factory):
+    """Hold a VRT open, under which GDAL remembers the sources that failed."""
+    source = write(tmp_path_factory.mktemp("another") / "a.tif", photo())
+    rasterio.shutil.copy(source, source.with_suffix(".vrt"), driver="VRT")
+    with rasterio.open(source.with_suffix(".vrt")) as dataset:
+        dataset.read()
+        yield

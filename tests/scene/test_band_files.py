@@ -136,6 +136,7 @@ def test_a_damaged_band_file_matters_only_if_it_is_read(tmp_path):
         open_scene(tmp_path)
 
 
+@pytest.mark.usefixtures("another_vrt")
 def test_a_band_file_that_vanishes_is_an_error(tmp_path):
     files = write_bands(tmp_path, S2 + "_{}.tif", "B04 B03 B02")
     scene = open_scene(tmp_path)
@@ -144,6 +145,8 @@ def test_a_band_file_that_vanishes_is_an_error(tmp_path):
     for _ in range(2):
         with pytest.raises(SceneError, match=r"missing.*B03\.tif"):
             scene.read(scene.region)
+    write(files[1], wide(picture()[1:2]))
+    assert np.array_equal(scene.read(scene.region).rgb, picture())
 
 
 @pytest.mark.parametrize(

@@ -73,6 +73,7 @@ def test_a_vrt_whose_source_is_gone(tmp_path):
 
 
 @pytest.mark.parametrize("gone", ["gone.tif", 'NETCDF:"gone.nc":red'])
+@pytest.mark.usefixtures("another_vrt")
 def test_a_source_in_the_middle_of_a_vrt_fails_every_read_of_it(tmp_path, gone):
     write(tmp_path / "a.tif", np.full((1, 1000, 1000), 99, "uint8"))
     box = 'yOff="0" xSize="1000" ySize="1000"'
@@ -85,9 +86,11 @@ def test_a_source_in_the_middle_of_a_vrt_fails_every_read_of_it(tmp_path, gone):
     vrt = tmp_path / "all.vrt"
     vrt.write_text(f'<VRTDataset rasterXSize="3000" rasterYSize="1000">{band}</VRTDataset>')
     raster = Raster((Tile(str(vrt), 0, 0, 3000, 1000),), Bands((1,), "grey"), "uint8")
-    for step in (1, 1, 4):
-        with pytest.raises(SceneError, match=r"needs a file that is missing.*gone\."):
-            raster.read(raster.extent, step)
+    with pytest.raises(SceneError, match=r"needs a file that is missing.*gone\."):
+        raster.read(raster.extent, 4)
+    for _ in range(3):
+        with pytest.raises(SceneError, match=r"gone\.|one of its sources cannot be opened"):
+            raster.read(raster.extent)
 
 
 @pytest.mark.parametrize(

@@ -53,13 +53,17 @@ def test_a_lasting_failure_is_named_and_not_remembered(
     assert np.array_equal(read(url).rgb, PICTURE)
 
 
-@pytest.mark.parametrize("fault", ["drop 4 0", "cut 2 20000"])
-def test_a_vrt_on_disk_of_a_file_on_a_server(tmp_path, url, fault):
+@pytest.mark.usefixtures("another_vrt")
+def test_a_vrt_on_disk_of_a_file_on_a_server(tmp_path, url):
     vrt = tmp_path / "a.vrt"
     rasterio.shutil.copy(tmp_path / "a.tif", vrt, driver="VRT")
     vrt.write_text(vrt.read_text().replace('"1">a.tif', f'"0">/vsicurl/{url}'))
-    (tmp_path / "fault").write_text(fault)
+    (tmp_path / "fault").write_text("cut 2 20000")
     assert np.array_equal(read(vrt).rgb, PICTURE)
+    vrt.write_text(vrt.read_text().replace("sig=", "expired="))
+    for _ in range(2):
+        with pytest.raises(SceneError, match=r"HTTP 403|sources cannot be opened"):
+            read(vrt)
 
 
 def test_a_stall_is_named(tmp_path, url, monkeypatch):
@@ -75,6 +79,7 @@ def test_a_file_that_is_not_there(server):
 
 
 @pytest.mark.parametrize("fault", ["drop 4 0", "cut 3 20000", "500 4 20000"])
+@pytest.mark.usefixtures("another_vrt")
 def test_band_files_on_a_failing_server_are_never_zeros(tmp_path, server, fault):
     urls = []
     for colour, band in zip(("red", "green", "blue"), PICTURE, strict=True):

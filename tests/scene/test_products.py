@@ -76,6 +76,14 @@ def test_a_sentinel_2_product_without_a_band_file(safe):
             open_scene(given)
 
 
+@pytest.mark.usefixtures("another_vrt")
+def test_a_sentinel_2_product_with_a_damaged_band_file(safe):
+    next(safe.rglob("*B03*")).write_bytes(bytes(100))
+    for given in (safe, safe, f"SENTINEL2_L2A:{safe}/MTD_MSIL2A.xml:10m:EPSG_32633"):
+        with pytest.raises(SceneError, match=r"B03|sources cannot be opened"):
+            read(given)
+
+
 def test_landsat_in_every_form(tmp_path):
     folder = tmp_path / L8
     write_bands(folder, L8 + "_{}.TIF", "SR_B4 SR_B3 SR_B2 SR_B5 QA_PIXEL")
