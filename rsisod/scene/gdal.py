@@ -37,6 +37,7 @@ _SETTINGS = {
     "VRT_NUM_THREADS": "1",
     "CPL_VSIL_GZIP_WRITE_PROPERTIES": "NO",  # It would leave a file beside a .tar.gz.
 }
+_COMMON_NAME = r"(?i)\.(tiff?|jp2|png|jpe?g)'"
 _CLOSED_FORMATS = {".ecw": "ECW", ".sid": "MrSID"}
 _HANDLES = itertools.count()
 _OPENING = threading.Lock()
@@ -104,7 +105,9 @@ def _explain(path: str, problem: str, reason: str) -> SceneError:
         )
     if "not recognized as" in reason and re.search(r"(?i)\.(zip|tar|t?gz|7z|rar)$", name):
         return SceneError(f"{name} is an archive that cannot be read in place: unpack it on disk")
-    if re.search("not recognized as|missing codec|not configured", reason):
+    # A file that is not what its common extension says has lost its start, or is an error page.
+    foreign = "not recognized as" in reason and not re.search(_COMMON_NAME, reason)
+    if foreign or re.search("missing codec|not configured", reason):
         return SceneError(f"{name} cannot be opened as a raster ({reason}): convert it to GeoTIFF")
     if "Permission denied" in reason:
         return SceneError(f"{name} cannot be read ({reason}): check the permissions")

@@ -104,10 +104,12 @@ class Raster:
             raise SceneError(f"{display_name(tile.path)} has no band {max(indexes)}: see --bands")
         if stacked:
             check_present(dataset, indexes)
-        values = dataset.read(indexes, window=window, out_shape=(len(indexes), *shape))
+        # A VRT that fails in silence leaves the rest of its last band as zeros or nodata.
+        values = np.zeros((len(indexes), *shape), dataset.dtypes[indexes[0] - 1])
+        dataset.read(indexes, values, window)
         if dataset.driver in ("VRT", "SENTINEL2") and shape == (window.height, window.width):
-            filled = _has_data(values[-1:], dataset.nodatavals[indexes[-1] - 1] or 0, stacked)
-            if np.count_nonzero(filled) <= filled.size - min(shape):  # as blank as a whole row
+            filled = _has_data(values[-1:], dataset.nodatavals[indexes[-1] - 1], stacked)
+            if np.count_nonzero(filled & (values[-1] != 0)) <= filled.size - min(shape):
                 check_sources(dataset, indexes, window)
         nodata = dataset.nodatavals[indexes[0] - 1] if self.nodata is None else self.nodata
         valid = _has_data(values, nodata, stacked)

@@ -124,7 +124,7 @@ def test_missing_and_foreign_files(tmp_path):
     with pytest.raises(SceneError, match=r"a\.tif does not exist"):
         open_scene(tmp_path / "a.tif")
     (tmp_path / "a.tif").write_text("<html>Not found</html>")
-    with pytest.raises(SceneError, match=r"a\.tif cannot be opened as a raster"):
+    with pytest.raises(SceneError, match=r"a\.tif cannot be opened as a raster.*fetch it again"):
         open_scene(tmp_path / "a.tif")
 
 
