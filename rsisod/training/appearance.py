@@ -106,13 +106,15 @@ def _shade(image: Bytes, rng: np.random.Generator) -> Bytes:
 
 
 def _mix_bands(image: Bytes, rng: np.random.Generator) -> Bytes:
-    """Turn the image grey, swap its bands, or make vegetation bright as infrared does."""
+    """Turn it grey, put green for blue, swap its bands, or brighten plants as infrared does."""
     kind = rng.random()
-    if kind < 0.35:
+    if kind < 0.3:
         matrix = np.tile(rng.dirichlet([2, 2, 2]), (3, 1))
+    elif kind < 0.55:  # As the image of a camera without a blue band is read.
+        matrix = np.eye(3)[[0, 1, 1]]
     else:
         matrix = np.eye(3)[rng.permutation(3)]
-        if kind > 0.7:
+        if kind > 0.8:
             matrix[rng.integers(3)] = np.array([0, 1.2, 0]) + rng.uniform(1, 3) * np.array(
                 [-0.3, 1, -0.7]
             )
