@@ -2,11 +2,13 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
+
+from rasterio.enums import ColorInterp
 
 from rsisod.errors import SceneError
 from rsisod.scene.bands import missing
@@ -23,6 +25,8 @@ _CODE = re.compile(
     re.IGNORECASE,
 )
 _VARIANT = re.compile(r"(?i)[-_.]([126]0m|vcid_[12])(?![a-z0-9])|[-_.](sr|st|toa)[-_.]*$")
+
+_Key = tuple[str, str, bool]  # A scene's folder and name, and whether its bands go by colour.
 
 
 class Sensor(NamedTuple):
@@ -44,10 +48,11 @@ _SENSORS = {
 
 
 class Capture(NamedTuple):
-    """The files of one scene, and the function that stacks them."""
+    """The files of one scene, those that repeat a band, and the function that stacks them."""
 
     name: str
     paths: list[str]
+    spare: list[str]
     stack: Callable[[], Stack]
 
 
@@ -77,17 +82,21 @@ def split_name(path: str) -> tuple[str, str]:
 
 def find_captures(paths: Iterable[str]) -> list[Capture]:
     """Gather the files whose names differ only in a band's code or colour, and in resolution."""
-    groups: dict[tuple[str, str, bool], list[_File]] = defaultdict(list)
-    listings: dict[tuple[str, str, bool], list[str]] = defaultdict(list)
+    listings: dict[_Key, list[str]] = defaultdict(list)
+    numbers: dict[_Key, set[int]] = defaultdict(set)
+    candidates = []
     for path in paths:
         folder, stem = split_name(path)
         if MTL.search(stem):
             listings[folder, MTL.sub("", stem), False].append(path)
-        elif codes := list(_CODE.finditer(stem)):
-            code = codes[-1]
-            rest = (_VARIANT.sub("", part) for part in (stem[: code.start()], stem[code.end() :]))
-            name = "_".join(filter(None, (part.strip("-_. ") for part in rest)))
-            groups[folder, name, bool(code["colour"])].append(_File(path, stem, code))
+        elif readings := list(_readings(path)):
+            candidates.append(readings)
+            for key, file in readings:
+                numbers[key].add(file.number)
+    groups: dict[_Key, list[_File]] = defaultdict(list)
+    for readings in candidates:
+        key, file = next((each for each in readings if len(numbers[each[0]]) > 1), readings[0])
+        groups[key].append(file)
     several = {key for key, files in groups.items() if len({file.number for file in files}) > 1}
     folders, captures = {folder for folder, _, _ in several}, []
     for key, files in groups.items():
@@ -95,11 +104,35 @@ def find_captures(paths: Iterable[str]) -> list[Capture]:
         sensor = None if by_colour else _sensor(name) or _sensor(Path(folder).name)
         # One band alone is a grey scene, unless the others were evidently meant to be there.
         lone = key not in several and not (sensor and (key in listings or folder in folders))
-        if not lone and _belong_together(files, need_place=not (sensor or by_colour)):
+        # Of one band at several resolutions the finest comes last, and so stays.
+        finest = {file.number: file for file in sorted(files, key=lambda f: f.stem, reverse=True)}
+        bands = [finest[number] for number in sorted(finest)]
+        if not lone and _belong_together(bands, known=bool(sensor or by_colour)):
             place = str(Path(folder, name or Path(folder).name))
             members = [file.path for file in files] + listings[key]
-            captures.append(Capture(place, members, partial(_stack, place, files, sensor)))
+            spare = [file.path for file in files if file not in bands]
+            captures.append(Capture(place, members, spare, partial(_stack, place, finest, sensor)))
     return captures
+
+
+def _readings(path: str) -> Iterator[tuple[_Key, _File]]:
+    """Give the ways to split a name into a scene's and a band's, the likeliest first.
+
+    In `plot_B2_red` only the colour names the band, in `B4_red_sea` only the number, and in
+    `site_B4_red` both do.
+    """
+    folder, stem = split_name(path)
+    codes = list(_CODE.finditer(stem))[::-1]
+    choices = [[code] for code in codes]
+    colours = [code for code in codes if code["colour"]]
+    numbers = [code for code in codes if code["number"]]
+    if colours and numbers:
+        choices.insert(1, [colours[0], numbers[0]])
+    for chosen in choices:
+        cuts = [0, *sorted(place for code in chosen for place in code.span()), len(stem)]
+        rest = (_VARIANT.sub("", stem[a:b]) for a, b in zip(cuts[::2], cuts[1::2], strict=True))
+        name = "_".join(filter(None, (part.strip("-_. ") for part in rest)))
+        yield (folder, name, bool(chosen[0]["colour"])), _File(path, stem, chosen[0])
 
 
 def _sensor(name: str) -> Sensor | None:
@@ -107,21 +140,25 @@ def _sensor(name: str) -> Sensor | None:
     return next(found, None)
 
 
-def _belong_together(files: list[_File], need_place: bool) -> bool:
-    """Tell bands from tiles that are called B1 and B2, and from pictures of red and blue things."""
+def _belong_together(files: list[_File], known: bool) -> bool:
+    """Tell bands from tiles that are called B1 and B2, and from pictures of red and blue things.
+
+    Unless their names are `known` as a sensor's or as colours, two must share a place on the map.
+    """
     headers = []
     for file in files[:3]:
         # A damaged file stays with the others, where it is an error if its band is needed.
         with suppress(SceneError), closing(open_dataset(file.path)) as dataset:
-            if dataset.count > 2 or (need_place and dataset.transform.is_identity):
+            coloured = dataset.count > 2 or ColorInterp.palette in dataset.colorinterp
+            if coloured or (not known and dataset.transform.is_identity):
                 return False
             headers.append(Header.from_dataset(dataset, file.path))
-    return len(headers) < 2 or any(header.same_ground(headers[0]) for header in headers[1:])
+    if len(headers) < 2:
+        return known
+    return any(header.same_ground(headers[0]) for header in headers[1:])
 
 
-def _stack(place: str, files: list[_File], sensor: Sensor | None) -> Stack:
-    # Of one band at several resolutions the finest comes last, and so stays.
-    finest = {file.number: file for file in sorted(files, key=lambda f: f.stem, reverse=True)}
+def _stack(place: str, finest: dict[int, _File], sensor: Sensor | None) -> Stack:
     example = finest[min(finest)]
     count, colours = sensor or (0, ())
     if example.code["colour"]:

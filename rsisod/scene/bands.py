@@ -8,7 +8,7 @@ from rasterio.enums import ColorInterp
 from rasterio.io import DatasetReader
 
 from rsisod.errors import SceneError
-from rsisod.scene.gdal import is_stack
+from rsisod.scene.gdal import display_name, is_stack
 
 COLOURS = ("red", "green", "blue")
 _YCBCR = (ColorInterp.Y, ColorInterp.Cb, ColorInterp.Cr)
@@ -193,5 +193,8 @@ def _by_imd(dataset: DatasetReader) -> Found:
 
 
 def _by_planet_name(dataset: DatasetReader) -> Found:
-    named = re.search("_3[AB]_Analytic[^/]*$", dataset.name)
+    # An 8-bit file of that name is someone's export, whose fourth band is alpha.
+    named = dataset.dtypes[0] != "uint8" and re.search(
+        "_3[AB]_Analytic", display_name(dataset.name)
+    )
     return _PLANET_COLOURS.get(dataset.count if named else 0, (None,) * 3)

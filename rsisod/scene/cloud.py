@@ -20,7 +20,8 @@ def clear_ground(
     That leaves out a coast or a desert beside dark water, and pale concrete beside grass.
     """
     brightness = image.mean(axis=0)
-    coarse = len(image) > 1 and (resolution or 0) >= _COARSE
+    # Grey is white whatever it shows, also when it fills three bands.
+    coarse = (resolution or 0) >= _COARSE and np.ptp(image, axis=0).any()
     clear, least = valid, _LEAST_COVER
     while True:
         bright = clear & (brightness > _divide(brightness[clear]))

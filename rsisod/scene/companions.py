@@ -11,7 +11,8 @@ from rsisod.scene.gdal import is_stack
 from rsisod.scene.mosaic import Header
 
 _THUMBNAIL = re.compile("thumb(nail)?|browse|preview|quicklook|ql|pvi|icon")
-_MASK = re.compile("b?qa|udm2?|scl|f?masks?|msk|clouds?|aot|wvp|d[est]m|ndvi")
+_MASK = re.compile("b?qa|udm2?|scl|f?masks?|msk|aot|wvp|d[est]m|ndvi")
+_CLOUD = re.compile("clouds?")  # In a colour picture's name, it is the weather or a place.
 _VISUAL = re.compile("visual|tci|rgb|truecolou?r")
 _RENDERING = re.compile(r"analytic(ms)?|ms|mul|pan|sr|dn|8b|harmonized|[126]0m|b\d\d|b8a")
 
@@ -59,7 +60,10 @@ def find_companions(headers: Sequence[Header], listed: Collection[str]) -> dict[
     files = []
     for header in headers:
         folder, stem = split_name(header.path)
-        files.append(_File(header, folder, tuple(re.findall(r"[^\W_]+", stem.lower()))))
+        words = re.findall(r"[^\W_]+", stem.lower())
+        if header.count not in (3, 4):
+            words = ["mask" if _CLOUD.fullmatch(word) else word for word in words]
+        files.append(_File(header, folder, tuple(words)))
     scenes: dict[tuple[str, tuple[str, ...] | None], list[_File]] = defaultdict(list)
     owners = {}
     for file in sorted(files, key=lambda file: file.rank, reverse=True):
@@ -88,6 +92,7 @@ def _accompanies(file: _File, scene: _File, listed: bool) -> bool:
         return False
     if _MASK in file.kinds:
         return named_alike or own.count not in (3, 4)
+    thumbnail = _THUMBNAIL in file.kinds and own.width < other.width
     if stacked:
-        return named_alike or own.count == 1 or _THUMBNAIL in file.kinds
-    return _THUMBNAIL in file.kinds or (listed and named_alike and own.placed)
+        return named_alike or own.count == 1 or thumbnail
+    return thumbnail or (listed and named_alike and own.placed)

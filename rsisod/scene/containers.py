@@ -57,7 +57,7 @@ def _netcdf(names: list[str], place: str) -> list[Stack]:
         return []
     ((shape, _),) = Counter(shapes.values()).most_common(1)
     variables = [name for name in shapes if shapes[name] == shape]
-    if len(variables) == 1:  # Its third dimension holds the bands.
+    if len(variables) == 1 and not shape[2]:  # Its third dimension holds the bands.
         with closing(open_dataset(variables[0])) as dataset:
             return [Stack(variables[0], local_files(dataset))]
     if shape[0] > 1 and not shape[2]:  # Each is a picture of its own, so the user must choose.

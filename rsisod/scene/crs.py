@@ -1,6 +1,7 @@
 """Coordinate reference systems: finding a file's, and moving points from one to another."""
 
 import os
+import re
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
@@ -54,14 +55,14 @@ def sidecar_crs(file: str) -> str | None:
     Raises:
         SceneError: It is on disk and holds no CRS.
     """
-    stem = file.rpartition(".")[0] or file
+    stem = re.sub(r"\.[^./\\]*$", "", file)
     for prj in (f"{stem}.prj", f"{stem}.PRJ", f"{file}.prj"):
         if os.path.lexists(prj):
             try:
                 return read_prj(prj)
             except InputError as error:
                 raise SceneError(str(error)) from None
-        if file.startswith("/vsi") and "?" not in file:
+        if file.startswith("/vsi") and not re.search(r"\?|://[^/]*$", file):
             with suppress(InputError):  # In an archive or on a server, it may just be absent.
                 return read_prj(prj)
     return None

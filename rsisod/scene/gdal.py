@@ -62,6 +62,7 @@ def origin(path: str) -> str:
     if wrapped := re.match(r"/vsicurl\?(?:.*&)?url=([^&]*)", path):
         path = unquote(wrapped[1])
     if is_remote(path):
+        path = re.sub(r"(?<=://)[^/]*@", "", path, count=1)  # A password may hold ? or #.
         return unquote(redact(re.split(r"[?#]", path)[0]))
     return redact(path).replace('"', "")
 

@@ -30,12 +30,22 @@ def list_rasters(path: Path) -> list[str]:
     if _ARCHIVE.search(path.name):
         return _in_archive(path)
     if MTL.search(path.name):
-        start = MTL.sub("_", path.name)
-        files = [file for file in sorted(path.parent.iterdir()) if file.name.startswith(start)]
-        if not any(file.suffix.lower() in RASTER_SUFFIXES for file in files):
+        start, entries = MTL.sub("_", path.name), sorted(path.parent.iterdir())
+        if not _has_band_files(start, entries):
             raise SceneError(f"{path.name} has no band files beside it: add {start}*.TIF")
-        return [str(file) for file in files if _is_wanted(file.name)]
+        return [
+            str(file) for file in entries if file.name.startswith(start) and _is_wanted(file.name)
+        ]
     return []
+
+
+def _has_band_files(start: str, entries: list[Path]) -> bool:
+    return any(
+        entry.name.startswith(start)
+        and entry.suffix.lower() in RASTER_SUFFIXES
+        and re.search(r"(?i)(?<![a-z0-9])b(and)?\d", entry.name.removeprefix(start))
+        for entry in entries
+    )
 
 
 def _is_wanted(name: str) -> bool:
@@ -49,16 +59,21 @@ def _in_folder(folder: Path) -> list[str]:
     if folder.suffix.upper() == ".SAFE" and (folder / "GRANULE").is_dir():
         raise SceneError(f"{folder.name} lacks its MTD_MSIL file: unpack or fetch it again")
     files = [entry for entry in entries if _is_wanted(entry.name) and not entry.is_dir()]
-    loose = any(not MTL.search(file.name) for file in files)
+    # An MTL file often stays beside a composite of its bands.
+    files = [
+        file
+        for file in files
+        if not MTL.search(file.name) or _has_band_files(MTL.sub("_", file.name), files)
+    ]
     packed = []
     for entry in entries:
         archive, stem = _ARCHIVE.search(entry.name), _ARCHIVE.sub("", entry.name)
         if _PRODUCT.match(entry.name) and (archive or entry.is_dir()):
             # A product that was unpacked where it lies must not be done twice.
-            copies = (other for other in entries if other.is_dir() or other in files)
-            if not (archive and any(other.name.startswith(stem) for other in copies)):
+            unpacked = any(other.name.startswith(stem) and other.is_dir() for other in entries)
+            if not (archive and (unpacked or _has_band_files(stem, files))):
                 packed.append(entry)
-        elif not loose and (archive or entry.suffix.lower() == ".nc"):
+        elif not files and (archive or entry.suffix.lower() == ".nc"):
             packed.append(entry)
     return [str(entry) for entry in files + packed]
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from pathlib import Path
@@ -47,7 +47,9 @@ class Header:
         count = dataset.count - alpha
         facts = dataset.dtypes, dataset.scales, dataset.offsets
         layout = (*(fact[:count] for fact in facts), _band_order(dataset, count), _day(path))
-        crs = file_crs(dataset)
+        crs = None
+        with suppress(SceneError):  # An unreadable .prj must not defeat --crs, its remedy.
+            crs = file_crs(dataset)
         return cls(path, dataset.width, dataset.height, dataset.transform, crs, layout, alpha)
 
     @property

@@ -3,6 +3,7 @@
 import base64
 import http.client
 import logging
+import os
 import re
 import threading
 import time
@@ -138,11 +139,12 @@ def fetch(url: str, name: str) -> bytes:
     if login:
         token = base64.b64encode(unquote(login).encode()).decode()
         request.add_unredirected_header("Authorization", f"Basic {token}")
+    patience = float(os.environ.get("GDAL_HTTP_LOW_SPEED_TIME", STALL_SECONDS))
 
     def attempt() -> bytes:
         start = time.monotonic()
         try:
-            with urllib.request.urlopen(request, timeout=STALL_SECONDS) as response:
+            with urllib.request.urlopen(request, timeout=patience or None) as response:
                 return bytes(response.read())
         except urllib.error.HTTPError as error:
             error.close()

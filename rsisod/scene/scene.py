@@ -15,6 +15,7 @@ from rsisod.paths import file_mark
 from rsisod.scene.aoi import Aoi
 from rsisod.scene.gdal import open_dataset, reading
 from rsisod.scene.georeference import Georeference, Points
+from rsisod.scene.network import is_remote
 from rsisod.scene.patch import Patch
 from rsisod.scene.rendering import Rendering, use_overview
 from rsisod.scene.resampling import Grid, flipped, reduced, resized, stored_window
@@ -237,7 +238,8 @@ class Scene(Imagery):
             self._aoi and self._aoi.shape.wkb,
         )
         digest = hashlib.sha256(repr(facts).encode())
-        if not self.source.files:  # A URL has no modification time to go by.
+        # A URL has no modification time to go by, also if a file on disk names it.
+        if not self.source.files or is_remote(self.source.path):
             size = self.width, self.height
             region = stored_window(self.region, size, raster.extent, self.native.mirrored)
             digest.update(spread_sample(raster, region).values.tobytes())

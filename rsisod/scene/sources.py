@@ -1,6 +1,7 @@
 """From the paths that a user gives to the scenes that they hold."""
 
 import os
+import posixpath
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
@@ -14,7 +15,6 @@ from rsisod.errors import SceneError
 from rsisod.scene.band_files import find_captures
 from rsisod.scene.companions import find_companions
 from rsisod.scene.containers import unpack
-from rsisod.scene.crs import file_crs
 from rsisod.scene.gdal import (
     check_complete,
     display_name,
@@ -95,6 +95,8 @@ class _Search:
     headers: dict[str, Header] = field(default_factory=dict)
     listed: set[str] = field(default_factory=set)
     mapped: set[str] = field(default_factory=set)
+    _band_files: dict[str, list[str]] = field(default_factory=dict)
+    _packed_parts: set[str] = field(default_factory=set)  # What the VRTs in archives read.
     _seen: dict[Path | str, str] = field(default_factory=dict)
 
     def add(self, given: str, listed: bool = False) -> None:
@@ -137,6 +139,9 @@ class _Search:
             with self._noting_problem(capture.name, files):
                 stack = capture.stack()
                 self._put(stack.path, (*stack.files, *files), listed)
+                spare = tuple(map(display_name, capture.spare))
+                self.sources[stack.path] = replace(self.sources[stack.path], passed_over=spare)
+                self._band_files[stack.path] = capture.paths
         for path in [path for path in self.listed if MTL.search(path)]:
             self.sources.pop(path, None)
 
@@ -161,15 +166,18 @@ class _Search:
                     continue
                 if not is_stack(path):
                     self._put(path, (*local_files(dataset), *files), listed)
+                if dataset.driver == "VRT" and path.startswith(("/vsizip/", "/vsitar/")):
+                    self._packed_parts.update(map(posixpath.normpath, dataset.files[1:]))
                 if len(self.sources) > 1 and dataset.count:
                     self._note_header(dataset, path)
 
     def _note_header(self, dataset: DatasetReader, path: str) -> None:
         try:
-            if file_crs(dataset) or dataset.gcps[1] or dataset.rpcs:
+            header = Header.from_dataset(dataset, path)
+            if header.crs or dataset.gcps[1] or dataset.rpcs:
                 self.mapped.add(path)
             check_complete(dataset, path)  # A damaged tile must not take its mosaic down with it.
-            self.headers[path] = Header.from_dataset(dataset, path)
+            self.headers[path] = header
         except NetworkError:
             raise
         except SceneError:
@@ -179,10 +187,11 @@ class _Search:
         """Drop the files that would give a scene's objects a second time, or false ones."""
         vrts = [source for source in self.sources.values() if source.path.lower().endswith(".vrt")]
         parts = {file for vrt in vrts for file in set(vrt.files) - {on_disk(vrt.path)}}
-        for path in self.listed & set(self.sources) if parts else ():
+        for path in self.listed & set(self.sources) if vrts else ():
             # A VRT in a folder stands for its sources there.
             own = self.sources[path].files if is_stack(path) else [on_disk(path)]
-            if parts.intersection(own):
+            packed = map(posixpath.normpath, self._band_files.get(path, [path]))
+            if parts.intersection(own) or self._packed_parts.intersection(packed):
                 del self.sources[path]
         headers = [header for path, header in self.headers.items() if path in self.sources]
         for path, owner in sorted(find_companions(headers, self.listed).items()):

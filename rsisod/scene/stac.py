@@ -117,7 +117,8 @@ def _address(href: str, item: str) -> str:
         link = urlsplit(href).path if href.startswith("file:") else href
         file = Path(item).parent / link
         return str(file if file.exists() else Path(item).parent / url2pathname(link))
-    if re.match(r"\w+:|//", href):  # A server has no business naming a file on this machine.
-        raise ValueError
     address, query = urljoin(item, href).replace(" ", "%20"), urlsplit(item).query
+    # The signature is for the item's server alone, which has no business naming a local file.
+    if urlsplit(address)[:2] != urlsplit(item)[:2]:
+        raise ValueError("a relative link leads to another server")
     return f"{address}?{query}" if query and "?" not in href else address

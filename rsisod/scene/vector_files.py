@@ -133,6 +133,9 @@ def _read_csv(file: str) -> tuple["GeoDataFrame", str]:
     from geopandas import GeoDataFrame
 
     table, damage = _read_with_gdal(file, None, read_geometry=False)
+    heads = [head[2] for column in table if (head := re.match(_WKT, column))]
+    if shapely.is_geometry(shapely.from_wkt(heads, on_invalid="ignore")).any():  # It has no header.
+        table, damage = _read_with_gdal(file, None, read_geometry=False, HEADERS="NO")
     texts = table.astype("string").fillna("")
     found = {column: texts[column].str.extract(_WKT) for column in texts}
     columns = [column for column in found if found[column][1].notna().any()]

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import rasterio.shutil
 from affine import Affine
+from PIL import Image
 
 import rsisod
 from rsisod.errors import OutputError, SceneError
@@ -62,6 +63,9 @@ def names(*paths):
         ),
         ("green_bay_{}.tif", "red green blue nir red_edge", "green_bay"),
         ("export.{}.tif", "B4 B3 B2", "export"),
+        ("site_{}.tif", "b3_red b2_green b1_blue b4_nir", "site"),
+        ("{}_site.tif", "Red-B4 Green-B3 Blue-B2", "site"),
+        ("S2_{}_red_sea.tif", "B04 B03 B02", "S2_red_sea"),
     ],
 )
 def test_one_file_a_band_is_one_scene(tmp_path, pattern, codes, name):
@@ -88,6 +92,7 @@ def test_the_finest_of_several_resolutions_is_read(tmp_path):
     assert np.array_equal(read(tmp_path).rgb, picture())
     enlarged = INFRARED[0, ::2, ::2].repeat(2, 0).repeat(2, 1)
     assert np.array_equal(read(tmp_path, bands=(11, 4, 3)).rgb[0], enlarged)
+    assert find_sources([tmp_path])[0].passed_over == tuple(f"{S2}_B0{n}_20m.tif" for n in "234")
 
 
 def test_the_tiles_of_a_day_are_a_mosaic_and_days_stay_apart(tmp_path):
@@ -180,6 +185,29 @@ def test_names_alone_make_no_stack(tmp_path):
     assert len(names(tmp_path)) == 8
 
 
+def test_plots_that_are_called_b1_and_b2_keep_their_own_bands(tmp_path):
+    for plot in (1, 2):
+        write_bands(tmp_path, f"plot_B{plot}_{{}}.tif", "red green blue", picture(plot))
+    assert names(tmp_path) == ["plot_B1", "plot_B2"]
+    assert np.array_equal(read(find_sources([tmp_path])[1]).rgb, picture(2))
+
+
+def test_grey_sheets_are_no_bands_if_one_has_a_copy_or_is_damaged(tmp_path):
+    write(tmp_path / "sheet_B1.tif", INFRARED)
+    far = write(tmp_path / "sheet_B2.tif", INFRARED, transform=ORIGIN @ Affine.translation(0, 200))
+    copy = write(tmp_path / "sheet_B1.png", INFRARED, driver="PNG")
+    assert names(tmp_path) == ["sheet_B1.tif", "sheet_B2.tif"]
+    copy.unlink()
+    far.write_bytes(b"")
+    assert names(tmp_path) == ["sheet_B1.tif", "sheet_B2.tif"]
+
+
+def test_palette_pictures_are_no_bands(tmp_path):
+    for colour in ("green", "red"):
+        Image.fromarray(np.moveaxis(photo(), 0, 2)).quantize().save(tmp_path / f"{colour}_lake.png")
+    assert names(tmp_path) == ["green_lake.png", "red_lake.png"]
+
+
 def test_a_pixel_needs_data_in_every_band(tmp_path):
     values = picture()
     values[0, :, :5], values[2, :, :8] = 0, 0
@@ -235,12 +263,14 @@ def test_what_comes_with_band_files_is_no_scene(tmp_path):
         ("site_rgb_2019:3 site_rgb_2021:3", "site_rgb_2019 site_rgb_2021"),
         ("scl_2019:3 scl_2021:3", "scl_2019 scl_2021"),
         ("site:3 site_1950:1", "site site_1950"),
+        ("site:3 site_clouds:3", "site site_clouds"),
+        ("browse_island_2019:3 reef_2021:3", "browse_island_2019 reef_2021"),
     ],
 )
 def test_what_comes_with_a_scene_in_one_file(tmp_path, files, scenes):
     for name, count in (file.split(":") for file in files.split()):
         write(tmp_path / f"{name}.tif", INFRARED.repeat(int(count), 0), photometric="minisblack")
-    assert names(tmp_path) == [f"{name}.tif" for name in scenes.split()]
+    assert sorted(names(tmp_path)) == [f"{name}.tif" for name in scenes.split()]
 
 
 def test_a_second_rendering_that_is_named_is_a_scene(tmp_path):

@@ -96,7 +96,14 @@ def test_a_worldview_imd_gives_the_order(tmp_path, product, groups, expected):
 
 def test_a_planet_name_gives_the_order(tmp_path):
     path = tmp_path / "20240601_155819_12_2439_3B_AnalyticMS_SR.tif"
-    assert np.array_equal(read(write(path, stack(4), photometric="minisblack")).rgb, stack(3)[::-1])
+    with open_scene(write(path, stack(4).astype("uint16"))) as scene:
+        assert "bands 3,2,1 (by Planet's file name)" in scene.describe()
+
+
+def test_an_export_that_keeps_a_planet_name_keeps_its_order(tmp_path):
+    values = np.concatenate([photo(), np.full((1, 120, 160), 255, "uint8")])
+    path = write(tmp_path / "20240601_155819_12_2439_3B_AnalyticMS_SR_rgb.tif", values)
+    assert np.array_equal(read(path).rgb, photo())
 
 
 def test_ycbcr_is_turned_into_colours(tmp_path):

@@ -16,6 +16,7 @@ from pyproj import CRS
 import rsisod
 from rsisod.errors import InputError, OutputError, SceneError
 from rsisod.scene import ReadOptions, open_scene
+from rsisod.scene.crs import sidecar_crs
 from tests.scene.rasters import ORIGIN, UTM, write
 
 PIXELS = np.full((3, 100, 120), 20, "uint8")
@@ -166,3 +167,19 @@ def test_a_coordinate_that_is_not_finite_names_its_cause(tmp_path, detect):
     truth = drawn(tmp_path / "truth.gpkg", 1e9, 0, 2e9, 1, crs=UTM)
     with pytest.raises(InputError, match=r"truth\.gpkg: coordinates .* have no place in .*domain"):
         rsisod.evaluate(objects=drawn(tmp_path / "found.gpkg", *bounds, crs=UTM), truth=truth)
+
+
+def test_a_prj_is_looked_for_only_beside_the_file(monkeypatch):
+    asked = []
+    monkeypatch.setattr("rsisod.scene.crs.read_prj", asked.append)
+    for path in ("", "/download"):
+        sidecar_crs(f"/vsicurl/https://user:hunter2@example.invalid{path}")
+    assert asked == ["/vsicurl/https://user:hunter2@example.invalid/download.prj"]
+
+
+def test_tiles_with_unreadable_prj_files_are_joined_under_a_given_crs(tmp_path, detect):
+    for name, left in [("a", 500_000), ("b", 500_240)]:
+        picture(tmp_path / f"{name}.png", left).with_suffix(".prj").write_text("Projection UTM")
+    with pytest.raises(SceneError, match=r"a\.prj gives no CRS"):
+        open_scene(tmp_path)
+    assert set(detect(tmp_path, crs=UTM).scene) == {"a.png and 1 more"}

@@ -7,6 +7,7 @@ import rasterio.shutil
 
 from rsisod.errors import SceneError
 from rsisod.scene import find_sources, network
+from rsisod.scene.gdal import display_name
 from tests.scene.rasters import photo, read, write
 
 PICTURE = photo(384, 384)
@@ -89,3 +90,8 @@ def test_band_files_on_a_failing_server_are_never_zeros(tmp_path, server, fault)
     assert "hunter2" not in repr(source)
     (tmp_path / "fault").write_text(fault)
     assert np.array_equal(read(source).rgb, PICTURE)
+
+
+@pytest.mark.parametrize("password", ["hun#ter2", "hun?ter2"])
+def test_a_password_with_a_urls_punctuation_is_no_name(password):
+    assert display_name(f"https://user:{password}@example.invalid/a.tif?sig=x") == "a.tif"

@@ -5,11 +5,12 @@ import traceback
 
 import numpy as np
 import pytest
-import rasterio
+import rasterio.shutil
 from scipy.io import netcdf_file
 
 from rsisod.errors import SceneError
 from rsisod.scene import find_sources, open_scene
+from rsisod.scene.stac import _address
 from tests.scene.rasters import ORIGIN, difference, photo, read, write
 from tests.scene.test_band_files import INFRARED, L8, S2, names, picture, wide, write_bands
 
@@ -112,6 +113,29 @@ def test_an_mtl_file_needs_its_bands(tmp_path):
         open_scene(mtl)
 
 
+def test_an_mtl_file_beside_a_composite_is_no_scene(tmp_path):
+    (tmp_path / f"{L8}_MTL.txt").write_text("END")
+    write(tmp_path / "composite.tif", photo())
+    assert names(tmp_path) == ["composite.tif"]
+
+
+def test_a_packed_product_is_read_unless_its_bands_lie_beside_it(tmp_path):
+    write_bands(tmp_path / L8, L8 + "_SR_{}.TIF", "B4 B3 B2")
+    pack(tmp_path / L8, "tar")
+    shutil.rmtree(tmp_path / L8)
+    write(tmp_path / f"{L8}_detail.tif", photo(30, 40))
+    assert sorted(names(tmp_path)) == [L8, f"{L8}_detail.tif"]
+    write_bands(tmp_path, L8 + "_SR_{}.TIF", "B4 B3 B2")
+    assert sorted(names(tmp_path)) == [L8, f"{L8}_detail.tif"]
+
+
+@pytest.mark.parametrize("codes", ["tile", "red green blue"])
+def test_a_vrt_in_a_zip_stands_for_its_sources(tmp_path, codes):
+    first, *_ = write_bands(tmp_path / "delivery", "site_{}.tif", codes)
+    rasterio.shutil.copy(first, first.with_name("whole.vrt"), driver="VRT")
+    assert names(pack(tmp_path / "delivery")) == ["whole.vrt"]
+
+
 def test_a_zip_is_read_as_a_folder(tmp_path):
     write(tmp_path / "delivery" / "west.tif", photo()[:, :, :80])
     east = ORIGIN @ ORIGIN.translation(80, 0)
@@ -173,6 +197,12 @@ def test_each_time_step_of_a_netcdf_is_a_scene(tmp_path):
     first, second = find_sources([path])
     assert (first.name, second.name) == ("a.nc:1", "a.nc:2")
     assert np.array_equal(read(second).rgb, picture(2))
+
+
+def test_the_dates_of_one_netcdf_variable_are_no_bands(tmp_path):
+    path = write_netcdf(tmp_path / "a.nc", {"pan": picture()[:2], "cloud_mask": INFRARED[0]})
+    _, second = find_sources([path])
+    assert np.array_equal(read(second).rgb, picture()[[1, 1, 1]])
 
 
 def test_netcdf_scales_and_fill_values(tmp_path):
@@ -267,6 +297,30 @@ def test_a_stac_item_with_a_bad_asset_gives_no_secret_away(tmp_path, server, cha
     with pytest.raises(SceneError, match=message) as caught:
         open_scene(url)
     assert "hunter2" not in "".join(traceback.format_exception(caught.value))
+
+
+@pytest.mark.parametrize("href", ["//b.invalid/a.tif", "/\t/b.invalid/a.tif", "file:/a.tif"])
+def test_an_items_signature_stays_on_its_server(href):
+    item = "https://a.invalid/x/item.json?sig=hunter2"
+    assert _address("../a.tif", item) == "https://a.invalid/a.tif?sig=hunter2"
+    with pytest.raises(ValueError, match="another server"):
+        _address(href, item)
+
+
+def test_the_fingerprint_follows_the_remote_bands_of_an_item_on_disk(tmp_path, server):
+    assets = band_assets(
+        tmp_path, lambda file, key: (key, {"href": f"{server}/{file}?sig=hunter2"})
+    )
+    item = write_item(tmp_path, assets)
+
+    def fingerprint():
+        with rasterio.Env(CPL_VSIL_CURL_NON_CACHED="/vsi"), open_scene(item) as scene:
+            return scene.fingerprint()
+
+    before = fingerprint()
+    assert fingerprint() == before
+    write(tmp_path / "g.tif", wide(picture()[1:2, ::-1]))
+    assert fingerprint() != before
 
 
 def test_a_stac_item_on_a_failing_server(tmp_path, server):

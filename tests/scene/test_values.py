@@ -101,6 +101,15 @@ def test_bright_ground_beside_dark_water_is_not_cloud(tmp_path, metres, colour):
     assert np.percentile(rgb[:, :, :256], 95) < 200
 
 
+def test_grey_in_three_bands_is_read_as_in_one(tmp_path):
+    grey = np.dstack([photo()[:1].astype("uint16") * 20, sea(300, 10, "uint16")[:1, :120, :100]])
+    one, three = (
+        read(write(tmp_path / "a.tif", values, transform=ORIGIN @ Affine.scale(10))).rgb
+        for values in (grey, grey.repeat(3, 0))
+    )
+    assert difference(one, three) < 1
+
+
 @pytest.mark.parametrize(
     ("level", "noise", "dtype"),
     [(300, 10, "uint16"), (1200, 4, "uint16"), (40, 3, "uint16"), (0.004, 0.003, "float32")],

@@ -174,3 +174,10 @@ def test_a_feature_that_was_saved_without_geometry_is_no_damage(tmp_path, square
     assert (
         squares_in(saved(tmp_path / name, FRAME.set_geometry([None, *SQUARES[1:]], crs=UTM))) == 5
     )
+
+
+@pytest.mark.parametrize("header", [[], ["Polygon (WKT),name"]])
+def test_a_csv_without_a_header_keeps_its_first_row(tmp_path, header):
+    path = tmp_path / "a.csv"
+    path.write_text("\n".join([*header, *(f'"{square}",pond' for square in SQUARES)]))
+    assert list(read_layer(path).geometry) == SQUARES
