@@ -7,6 +7,7 @@ them, and what a model file sets is checked by them. Nothing heavy is imported h
 import inspect
 import math
 import os
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cache
@@ -169,6 +170,8 @@ def read_prj(path: str) -> str:
         with rasterio.Env():
             is_gdals = path.startswith("/vsi")
             text = path if is_gdals else Path(path).read_text("utf-8-sig", errors="replace")
+            if not is_gdals and re.match(r"\s*(/|\w+://)", text):  # GDAL would fetch it
+                raise ValueError(text)
             crs = rasterio.CRS.from_user_input(text.strip())
             # ESRI's dialect names no code, and other programs know a CRS best by that.
             return ":".join(crs.to_authority(confidence_threshold=90) or ()) or crs.to_wkt()

@@ -9,7 +9,7 @@ from rsisod.errors import InputError
 
 StrPath = str | os.PathLike[str]
 
-_SECRETS = re.compile(r"(?<=/)[^/\s]*:[^/\s]*@|(?<=://)[^/\s]*@|\?\S+|\b(?i:password|pwd)=\S+")
+_SECRETS = re.compile(r"(?<=/)[^/\s?]*:[^/\s]*@|(?<=://)[^/\s?]*@|\?\S+|\b(?i:password|pwd)=\S+")
 
 
 def local_path(path: StrPath, what: str) -> Path:

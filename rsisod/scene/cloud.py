@@ -8,7 +8,8 @@ _LEAST_VEIL = 0.03  # The same for the thinner cloud that is left round the thic
 _BRIGHTER = 1.5  # How many times brighter than the ground cloud is at least, despite any offset.
 _WHITE = 0.8  # The least ratio of what cloud adds to two bands.
 _SOFT = 3  # Its range of values, as a multiple of the detail from pixel to pixel.
-_COARSE = 5  # Metres a pixel from which cloud has detail too, and no roof or apron is that large.
+_COARSE = 5  # Metres a pixel from which cloud has detail too,
+_WIDE = 5e6  # and is known by covering more square metres than any airport's concrete.
 
 
 def clear_ground(
@@ -16,13 +17,13 @@ def clear_ground(
 ) -> NDArray[np.bool_]:
     """Mark the valid pixels of a C×H×W sample that are not cloud. Snow and salt count as cloud.
 
-    Cloud is the brighter of two groups of pixels, if it is white and, at fine resolution, soft.
+    Cloud is the brighter of two groups of pixels, if it is white, and soft or very wide.
     That leaves out a coast or a desert beside dark water, and pale concrete beside grass.
     """
     brightness = image.mean(axis=0)
     # Grey is white whatever it shows, also when it fills three bands.
     coarse = (resolution or 0) >= _COARSE and np.ptp(image, axis=0).any()
-    clear, least = valid, _LEAST_COVER
+    clear, least, pixel = valid, _LEAST_COVER, (resolution or 0) ** 2
     while True:
         bright = clear & (brightness > _divide(brightness[clear]))
         dark = clear & ~bright
@@ -31,7 +32,8 @@ def clear_ground(
         cloud, ground = (np.median(_thinned(image[:, part]), axis=1) for part in (bright, dark))
         added = cloud - ground
         white = added.min() >= _WHITE * added.max() and cloud.mean() >= _BRIGHTER * ground.mean()
-        if not (white and ground.mean() > 0 and (coarse or _is_soft(brightness, bright))):
+        wide = coarse and (valid & ~dark).sum() * pixel >= _WIDE
+        if not (white and ground.mean() > 0 and (wide or _is_soft(brightness, bright))):
             return clear
         clear, least = dark, _LEAST_VEIL
 

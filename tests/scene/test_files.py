@@ -1,4 +1,5 @@
 import re
+import socket
 import traceback
 import zipfile
 
@@ -194,3 +195,18 @@ def test_a_bad_url_gives_no_secret_away(tmp_path, server, capfd, name):
 def test_names_and_messages_lose_credentials_and_queries(path):
     assert display_name(path) == "a.tif"
     assert not re.search("ss|TOKEN|me:", redact(f"cannot open {path} now"))
+
+
+@pytest.mark.parametrize("address", ["https://h.org/a.tif", "https://h.org"])
+def test_a_query_that_looks_like_a_login_is_removed_whole(address):
+    assert redact(f"{address}?id=a@b&se=12:00&to=c@d&sig=TOKEN") == address
+
+
+def test_a_prj_that_holds_a_url_is_refused_and_not_fetched(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        (tmp_path / "a.prj").write_text(f"http://127.0.0.1:{server.getsockname()[1]}/crs")
+        with pytest.raises(InputError, match="it is not WKT"):
+            ReadOptions(crs=str(tmp_path / "a.prj"))
+        server.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            server.accept()

@@ -91,7 +91,9 @@ def test_the_ground_beside_cloud_looks_as_it_does_alone(tmp_path, cover, metres,
 
 
 @pytest.mark.parametrize(
-    ("metres", "colour"), [(0.5, (1, 1, 1)), (10, (1, 0.75, 0.45))], ids=["concrete", "desert"]
+    ("metres", "colour"),
+    [(0.5, (1, 1, 1)), (7, (1, 1, 1)), (10, (1, 0.75, 0.45))],
+    ids=["apron", "airport", "desert"],
 )
 def test_bright_ground_beside_dark_water_is_not_cloud(tmp_path, metres, colour):
     texture = np.random.default_rng(0).normal(0, 90, (256, 256))
