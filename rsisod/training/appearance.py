@@ -40,6 +40,8 @@ def vary_appearance(image: Bytes, settings: Augmentation, rng: np.random.Generat
         image = _dim(image, rng)
     if rng.random() < settings.shade:
         image = _shade(image, rng)
+    if settings.blocky and rng.random() < settings.blocky:
+        image = _make_blocky(image, rng)
     for degrade in (_blur, _add_noise, _compress):
         if rng.random() < settings.degrade:
             image = degrade(image, rng)
@@ -129,6 +131,13 @@ def _vary_colour(image: Bytes, rng: np.random.Generator) -> Bytes:
     levels = (levels - pivot) * np.exp(rng.uniform(-0.45, 0.35)) + pivot + rng.uniform(-0.08, 0.1)
     table = np.clip(255 * levels * np.exp(rng.normal(0, 0.05, 3)), 0, 255).round()
     return cast(Bytes, cv2.LUT(image, table.astype(np.uint8)[None]))
+
+
+def _make_blocky(image: Bytes, rng: np.random.Generator) -> Bytes:
+    """Imitate coarser imagery enlarged by repeating pixels, whose grid is not a court's lines."""
+    factor, size = rng.uniform(1.5, 4), image.shape[1::-1]
+    coarse = cv2.resize(image, None, fx=1 / factor, fy=1 / factor, interpolation=cv2.INTER_AREA)
+    return cast(Bytes, cv2.resize(coarse, size, interpolation=cv2.INTER_NEAREST_EXACT))
 
 
 def _blur(image: Bytes, rng: np.random.Generator) -> Bytes:

@@ -82,6 +82,7 @@ class Augmentation(_Section):
     enhance: Share = 0.0
     dim: Share = 0.0
     shade: Share = 0.0
+    blocky: Share = 0.0
     tint: Share = 0.0
     degrade: Share = 0.0
     sizes: tuple[PositiveInt, ...] = ()

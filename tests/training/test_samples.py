@@ -150,6 +150,13 @@ def test_dimming_and_shade_darken_bright_ground(key):
     assert varied.std(axis=(1, 2)).any() == (key == "shade")
 
 
+def test_a_blocky_picture_repeats_its_pixels_and_stays_in_place():
+    image = np.tile(np.arange(0, 240, 4, dtype=np.uint8)[None, :, None], (60, 1, 3))
+    varied = vary_appearance(image, Augmentation(blocky=1), np.random.default_rng(0))
+    assert 15 <= len(np.unique(varied)) <= 40
+    assert np.abs(varied.astype(int) - image).max() <= 10
+
+
 def test_infrared_makes_plants_bright_and_leaves_roads_dull():
     image = np.full((8, 16, 3), 100, np.uint8)
     image[:, 8:] = 50, 100, 40
