@@ -18,3 +18,9 @@ def repair(polygons: Geometries) -> Geometries:
 def largest_part(geometry: shapely.Geometry) -> shapely.Polygon:
     """Return the largest valid polygon in a geometry, or an empty one."""
     return max(polygon_parts(geometry), key=shapely.area, default=shapely.Polygon())
+
+
+def without_specks(polygon: shapely.Polygon, least: float) -> shapely.Polygon:
+    """Fill the holes that have less than this area."""
+    holes = shapely.get_rings(polygon)[1:]
+    return shapely.Polygon(polygon.exterior, holes[shapely.area(shapely.polygons(holes)) >= least])

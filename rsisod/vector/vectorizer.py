@@ -22,7 +22,7 @@ from rsisod.vector.measures import LONGEST_EDGE_PIXELS, Ground, measure_plane, r
 from rsisod.vector.merging import Merger
 from rsisod.vector.objects import Objects
 from rsisod.vector.outlines import ATTRIBUTES, Outlines
-from rsisod.vector.polygons import largest_part, repair
+from rsisod.vector.polygons import largest_part, repair, without_specks
 from rsisod.vector.reprojection import unwrap
 from rsisod.vector.simplification import simplify, smooth
 from rsisod.vector.tracing import SCORE_SCALE, Pieces, trace
@@ -200,6 +200,7 @@ class Vectorizer:
         outlines = outlines.select(self._wanted[outlines.attributes["channel"]])
         if self._options.classes is None:
             outlines = outlines.select(~self._is_open_water(outlines))
+        self._fill_specks(outlines)
         if self._ground and len(outlines.attributes):
             polygons, clipped = self._ground.clip(outlines.polygons)
             outlines.attributes["exposed"] += clipped
@@ -230,6 +231,14 @@ class Vectorizer:
         if high is not None:
             keep &= measures.get("area_px", measures["area_m2"]) <= high
         return objects[keep]
+
+    def _fill_specks(self, outlines: Outlines) -> None:
+        """Close a region's smallest holes, which are ripples or objects that were dropped."""
+        polygons, attributes = outlines
+        least = self._each("coarse_min_area", attributes) * attributes["scale"].astype(int) ** 2
+        holed = shapely.get_num_interior_rings(polygons) > 0
+        for index in np.flatnonzero(holed & (self._each("kind", attributes) == "region")):
+            polygons[index] = without_specks(polygons[index], least[index])
 
     def _is_open_water(self, outlines: Outlines) -> NDArray[np.bool_]:
         attributes = outlines.attributes

@@ -53,6 +53,12 @@ def test_a_contact_line_that_does_not_cut_through_leaves_no_trace():
     ]
 
 
+def test_water_loses_its_specks_and_keeps_its_island_and_a_ship_keeps_its_hole():
+    holes = [(0, 8, 8, 11, 11), (0, 20, 8, 25, 13)]
+    assert listed({1: maps(40, water=[(0.9, 5, 5, 35, 15), *holes])}) == [("water", 300 - 25)]
+    assert listed({1: maps(40, ship=[(0.9, 5, 5, 35, 15), *holes])}) == [("ship", 300 - 25 - 9)]
+
+
 def test_water_is_not_cut_by_contact():
     values = maps(40, water=[(0.9, 5, 5, 35, 15)], contact=[(0.9, 13, 3, 17, 17)])
     assert listed({1: values}) == [("water", 300)]
