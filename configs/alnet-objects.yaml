@@ -79,7 +79,7 @@ data:
     ignore: [contact]
     augmentation: {window_scales: [0.8, 3], tint: 0.25}
   inland-water:
-    name: AID, RSSCN7 and NWPU-RESISC45 water (model-labelled)
+    name: &ponds AID, RSSCN7 and NWPU-RESISC45 water (model-labelled)
     terms: none stated
     share: 0.055
     holds_out: false
@@ -106,23 +106,64 @@ data:
     share: 0
     holds_out: false
     augmentation: {window_scales: [0.55, 1.3]}
+  isaid-cars:
+    name: iSAID
+    terms: CC BY-NC 4.0
+    share: 0
+    holds_out: false
+    objects: {vehicle: {share: 0.95, lengths: [30, 66]}}
+    augmentation: {window_scales: [0.5, 1.3], infrared: 0.4, enhance: 0.5, shade: 0.12}
+  tennis-courts:
+    name: Tennis Court Locator
+    terms: none stated
+    share: 0
+    holds_out: false
+    objects: {sports: {share: 1, lengths: [40, 150]}}
+    augmentation: {window_scales: [0.7, 3]}
+  berths:
+    <<: &later {terms: none stated, share: 0, holds_out: false, ignore: [contact]}
+    name: HRSC2016
+    objects: {ship: {share: 0.6, lengths: [45, 190]}}
+    augmentation: {window_scales: [0.6, 1.3]}
+  composites:
+    <<: *later
+    name: Water in twelve bands
+    augmentation: {window_scales: [0.45, 1.2], infrared: 0, false_colour: 0, tint: 0.05}
+  rain-forest: {<<: *later, name: Amazon Rainforest, augmentation: {window_scales: [0.8, 2.3]}}
+  moravia:
+    <<: *later
+    name: Czech orthophotos (labelled by Jiří Pazdera)
+    augmentation: {window_scales: [0.8, 3]}
+  pasted-ponds:
+    <<: *later
+    name: *ponds
+    augmentation: {window_scales: [0.6, 1.5], tint: 0.2, infrared: 0.03}
+  wetlands:
+    <<: *later
+    name: *ponds
+    augmentation: {window_scales: [0.4, 1], tint: 0.2, infrared: 0.03}
+  farm-ponds:
+    <<: *later
+    name: *ponds
+    objects: {water: {share: 0.8, lengths: [20, 110]}}
+    augmentation: {window_scales: [0.6, 2], tint: 0.25, infrared: 0.03}
 
 # Chosen on validation data with benchmarks/tune_detection.py.
 detection:
-  window: 512
-  overlap: 0.125
+  window: 640
+  overlap: 0.05
   fusion: objects
   scales: [1, 4, 16]
   finest_resolution: 0.16
   channels:
-    saliency: {min_score: 0.98, min_area: 64, context: 0.5, max_scale: 1}
+    saliency: {threshold: 0.4, min_score: 0.98, min_area: 64, context: 0.5, max_scale: 1}
     aircraft:
       {threshold: 0.4, min_score: 0.97, min_area: 64, context: 0.3, max_scale: 4, lengths: [4, 110], symmetric: true}
     ship: {min_score: 0.85, min_area: 80, context: 0.3, max_scale: 4, lengths: [2, 480]}
     tank:
-      {threshold: 0.4, min_score: 0.8, min_area: 40, context: 0.3, max_scale: 4, lengths: [2, 150]}
-    sports: {min_score: 0.96, min_area: 100, max_scale: 4, lengths: [8, 350]}
-    water: {threshold: 0.65, min_score: 0.96, min_area: 64, context: 0.5}
+      {min_score: 0.93, min_area: 40, context: 0.3, max_scale: 4, lengths: [2, 150]}
+    sports: {min_score: 0.97, min_area: 100, max_scale: 4, lengths: [8, 350]}
+    water: {min_score: 0.85, min_area: 64, context: 0.4}
     vehicle:
       {min_score: 0.85, min_area: 30, context: 0.3, max_scale: 4, lengths: [2, 30], on_request: true}
     contact: {max_scale: 4}
@@ -203,10 +244,11 @@ stages:
           vehicle: {share: 0.26, lengths: [38, 80], scales: [0.36, 1.2]}
         augmentation: {infrared: 0.12}
       eorssd-classes: {share: 0.2, objects: {vehicle: {share: 0.09, lengths: [35, 80]}}}
-      ground: {augmentation: {window_scales: [0.35, 1.4], dim: 0.2, enhance: 0.2, shade: 0.4}}
-      resisc-lakes: {augmentation: {window_scales: [0.4, 1.4], dim: 0.1, shade: 0.35}}
-      inland-water: {share: 0.05, augmentation: {shade: 0.15}}
-      refineries:
+      ground: &ground
+        augmentation: {window_scales: [0.35, 1.4], dim: 0.2, enhance: 0.2, shade: 0.4}
+      resisc-lakes: &lakes {augmentation: {window_scales: [0.4, 1.4], dim: 0.1, shade: 0.35}}
+      inland-water: &inland {share: 0.05, augmentation: {shade: 0.15}}
+      refineries: &refineries
         share: 0.09
         objects: {tank: {lengths: [10, 36]}}
         augmentation: {window_scales: [0.85, 1.9], degrade: 0.25, shade: 0}
@@ -228,3 +270,87 @@ stages:
         augmentation:
           {windows: 0.2, crop: 0.2, rotate: 0.15, tint: 0.08, enhance: 0.1, infrared: 0.03,
            dim: 0.03, shade: 0}
+  # 7: back to a high rate.
+  - max_time: 32
+    repeats: 8
+    batch_size: 20
+    seed: 7
+    optimizer: {<<: *long, rate: 1.5e-3, warmup: 0.03, final: 0.88, average: 0.998}
+    augmentation: *shaded
+    data:
+      <<: *all
+      eorssd-classes: &salient
+        share: 0.3
+        objects: {ship: {share: 0.06}, vehicle: {share: 0.06, lengths: [35, 80]}}
+        augmentation:
+          {windows: 0.25, crop: 0.2, rotate: 0.2, tint: 0.1, enhance: 0.15, infrared: 0.04,
+           dim: 0.03, shade: 0}
+  # 8: sharp cars, ships at berth, rows of courts, small ponds, dark forest and false colour.
+  - max_time: 10
+    repeats: 8
+    batch_size: 20
+    seed: 8
+    optimizer: {<<: *long, rate: 1.4e-3, warmup: 0.046, final: 0.95, average: 0.998}
+    augmentation: *shaded
+    data: &wider
+      isaid:
+        share: 0.36
+        objects:
+          aircraft: {share: 0.25}
+          ship: {share: 0.17}
+          tank: {share: 0.16, lengths: [10, 70]}
+          sports: {share: 0.26, lengths: [45, 190]}
+          vehicle: {share: 0.08, lengths: [18, 70], scales: [0.5, 1.5]}
+        augmentation: {infrared: 0.06}
+      eorssd-classes: *salient
+      ground: {<<: *ground, share: 0.07}
+      resisc-lakes: {<<: *lakes, share: 0.025}
+      s2-water: {share: 0.015}
+      inland-water: {<<: *inland, share: 0.035}
+      refineries: {<<: *refineries, share: 0.08}
+      ports: {share: 0.02}
+      sports-grounds: {share: 0.02}
+      isaid-cars: {share: 0.09}
+      tennis-courts: {share: 0.012}
+      berths: {share: 0.04}
+      composites: {share: 0.025}
+      rain-forest: {share: 0.012}
+      moravia: {share: 0.008}
+      pasted-ponds: {share: 0.04}
+      wetlands: {share: 0.015}
+  # 9: every set, with a process on each core and a falling rate.
+  - <<: &two {repeats: 12, batch_size: 14, devices: 2, cache_gb: 2.5}
+    max_time: 29
+    seed: 9
+    optimizer: {<<: *long, rate: 1.4e-3, warmup: 0.02, final: 0.65, average: 0.998}
+    augmentation: {<<: *shaded, false_colour: 0.05}
+    data:
+      <<: *wider
+      eorssd-classes: {<<: *salient, share: 0.38}
+      farm-ponds: {share: 0.018}
+  # 10: blocky pixels, and more real water beside the pasted ponds.
+  - <<: *two
+    max_time: 31
+    seed: 10
+    optimizer: {<<: *long, rate: 9.0e-4, warmup: 0.01, final: 0.33, average: 0.998}
+    augmentation: &final {<<: *shaded, false_colour: 0.05, blocky: 0.03}
+    data: &every
+      <<: *wider
+      eorssd-classes: {<<: *salient, share: 0.38}
+      ground:
+        share: 0.08
+        augmentation: {window_scales: [0.3, 1.4], dim: 0.2, enhance: 0.2, shade: 0.3, blocky: 0.25}
+      inland-water:
+        share: 0.055
+        augmentation: {window_scales: [0.35, 1.4], dim: 0.15, shade: 0.05, tint: 0.15, blocky: 0.15}
+      pasted-ponds: {share: 0.025, augmentation: {tint: 0.05}}
+      farm-ponds: {share: 0.018, augmentation: {tint: 0.1, blocky: 0.1}}
+  # 11: large windows, down to a rate of zero.
+  - <<: *two
+    window: 384
+    max_time: 14
+    batch_size: 8
+    seed: 11
+    optimizer: {<<: *long, rate: 3.0e-4, warmup: 0.02, final: 0, average: 0.99}
+    augmentation: *final
+    data: *every

@@ -26,7 +26,7 @@ def test_onnx_runtime_and_torch_agree(sample_tiles, model, window):
     runtime = load_runtime(model, device="cpu", window=window)
     side = runtime.info.window
     with open_scene(sample_tiles / "rotterdam_tanks.tif") as scene:
-        rgb = np.pad(scene.read(scene.region).rgb, [(0, 0), (side, 0), (0, 0)], "symmetric")
+        rgb = np.pad(scene.read(scene.region).rgb, [(0, 0), (side, 0), (side, 0)], "symmetric")
     image = rgb[None, :, -side:, -side:].copy()
     with torch.no_grad():
         expected = read_model(BUNDLED[model])[0](torch.from_numpy(image) / 255).sigmoid().numpy()

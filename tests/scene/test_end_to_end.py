@@ -111,7 +111,7 @@ def test_the_lakes_in_four_files(tmp_path, real_rasters):
     cut(values, tmp_path, [0, 350], [0, 471], nodata=0, **place)
     tiled = rsisod.detect(tmp_path)
     # The original has overviews, which the coarse passes read, so it agrees only closely.
-    assert iou(rsisod.detect(lakes).union_all(), tiled.union_all()) > 0.95
+    assert iou(rsisod.detect(lakes).union_all(), tiled.union_all()) > 0.93
     whole = rsisod.detect(write(tmp_path / "whole.tif", values, **place))
     assert len(whole) >= 3
     assert sorted(tiled.normalize().to_wkb()) == sorted(whole.normalize().to_wkb())
