@@ -1,10 +1,12 @@
-# The bundled alnet-objects weights: under two hours on one CPU core that has bfloat16.
+# The bundled alnet-objects weights: five core-hours on a CPU that has bfloat16.
 #   rsisod train --config alnet-objects --root DIR
 # DIR holds the data sets that scripts/prepare_objects.py writes; see docs/training-data.md.
 #
 # The bundled run differed from a new one in details. In stage 1, `ground` was a choice of 364
 # pictures (a few from NAIP), and cut objects were drawn as often as whole ones. Until stage 4,
 # contact left out gaps of over three pixels. In stage 4, `refineries` had one more scene.
+# Until stage 8, `ground` counted its unmarked ponds and fields as background. Until stage 9,
+# `false_colour` never put green for blue.
 model: alnet-objects
 start: alnet-lite
 channels:

@@ -131,6 +131,7 @@ class OnnxRuntime(Runtime):
             if isinstance(axis, str):
                 options.add_free_dimension_override_by_name(axis, size)
         options.intra_op_num_threads = threads
+        options.enable_mem_pattern = False  # it costs memory, and gains little time
         options.log_severity_level = 4  # errors reach the user as exceptions
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         try:
