@@ -233,7 +233,7 @@ class Detector:
         options = DetectOptions.pick(locals())
         info, reading = self._info_with(options), ReadOptions.pick(vars(options))
         if not isinstance(scene, Scene):
-            scene = open_for_model(only_source(scene, crs), reading_aoi_once(reading), info)
+            scene = open_for_model(only_source(scene, crs), reading, info)
         with scene:
             region = Window(*map(round, (region or scene.region).flatten()))
             if region != region.crop(scene.height, scene.width) or 0 in region.flatten()[2:]:

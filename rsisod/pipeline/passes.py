@@ -82,9 +82,8 @@ def open_for_model(
         changes: dict[str, object] = {}
         black, white = trained.value_range or (0, 255)
         if dtype == "uint8" and not given.value_range and not (black >= 0 and 1 < white <= 255):
-            changes["value_range"] = (
-                None  # a range of other values would turn 8 bits black or white
-            )
+            # A range of other values would turn 8 bits black or white.
+            changes["value_range"] = None
         if own and not given.resolution:
             changes["resolution"] = _resolution_for(info, own)
         return ReadOptions.pick(vars(options) | changes)

@@ -114,17 +114,15 @@ def _find(
     if not collar.any() or not _is_footprint(~collar, textured, step):
         return None
     fringe = _grow(collar, math.ceil(_FRINGE_WIDTH / step) + 1)
+    eight_bit = survey.raster.dtype == "uint8"
     if white is not None:
         roof = _LONGEST_ROOF / resolution / step if resolution else min(collar.shape) / 2
         if not tagged and (_is_roof(collar, empty, roof) or _is_snow(survey, collar, white)):
             return None
-    elif survey.raster.dtype == "uint8":
-        if _fades(values, _grow(fringe, 2) & ~fringe):  # Dark water that a stretch has clipped.
-            return None
-        lossy = lossy or _fades(values, _grow(collar, 1) & ~collar)
-    if white is not None and survey.raster.dtype == "uint8" and not lossy:
-        ring = _grow(collar, 1) & ~collar  # It was lossy before it was saved like this.
-        lossy = _fades(255 - values, ring)
+    elif eight_bit and _fades(values, _grow(fringe, 2) & ~fringe):
+        return None  # Dark water that a stretch has clipped.
+    if eight_bit and not lossy:  # It may have been lossy before it was saved like this.
+        lossy = _fades(values if white is None else 255 - values, _grow(collar, 1) & ~collar)
     if lossy:
         return Collar(white, _FRINGE, fringe, survey.box)
     return Collar(white, tolerance, _grow(collar, 2) if step > 1 else collar, survey.box)

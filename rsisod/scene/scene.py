@@ -127,11 +127,6 @@ class Scene(Imagery):
         return self.georef.height
 
     @property
-    def dtype(self) -> str:
-        """The type of the stored values."""
-        return self._rendering.raster.dtype
-
-    @property
     def region(self) -> Window:
         """The part to process: the box around the AOI, or else the whole grid."""
         return self._aoi.box if self._aoi else Window(0, 0, self.width, self.height)
