@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from rsisod.detector import Detector
+from rsisod.inputs import LayerLike
 from rsisod.options import DEFAULT_MODEL, DetectOptions, ModelOptions, VectorizeOptions, documented
 from rsisod.paths import StrPath
 from rsisod.pipeline.vectorization import vectorize_raster
@@ -28,7 +29,8 @@ def detect(
     simplify: float | None = None,
     layer: str = "objects",
     overwrite: bool = False,
-    aoi: StrPath | None = None,
+    aoi: LayerLike | None = None,
+    bbox: Sequence[float] | None = None,
     resolution: float | None = None,
     pixel_size: float | None = None,
     bands: Sequence[int] | None = None,

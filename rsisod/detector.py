@@ -15,6 +15,7 @@ from rasterio.windows import Window
 from rsisod.errors import InputError, needs_extra
 from rsisod.inference.devices import allowed_cores
 from rsisod.inference.runtimes import open_runtime
+from rsisod.inputs import LayerLike
 from rsisod.models.locate import locate_model
 from rsisod.models.metadata import ModelInfo
 from rsisod.options import (
@@ -113,7 +114,8 @@ class Detector:
         simplify: float | None = None,
         layer: str = "objects",
         overwrite: bool = False,
-        aoi: StrPath | None = None,
+        aoi: LayerLike | None = None,
+        bbox: Sequence[float] | None = None,
         resolution: float | None = None,
         pixel_size: float | None = None,
         bands: Sequence[int] | None = None,
@@ -206,7 +208,8 @@ class Detector:
         self,
         scene: StrPath | Scene,
         *,
-        aoi: StrPath | None = None,
+        aoi: LayerLike | None = None,
+        bbox: Sequence[float] | None = None,
         resolution: float | None = None,
         pixel_size: float | None = None,
         bands: Sequence[int] | None = None,

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any, Self, TypeVar, get_args, get_origin, get_type_hints
 
 from rsisod.errors import InputError
+from rsisod.inputs import LAYER_KINDS, Bbox, LayerLike, may_be_layer
 from rsisod.paths import StrPath, local_path, redact
 
 DEFAULT_MODEL = "alnet-objects"
@@ -50,6 +51,7 @@ class Option:
         takes: The values that it takes, in the words of its error message.
         limits: The range of its number, or of each of its numbers.
         rule: Any further condition on the whole value.
+        geometry: Whether Python may give geometry in memory in place of a file.
         name: Its keyword in Python.
         kind: The type of its value, or of each of its values.
         many: Whether it takes several values, which the command parts with commas.
@@ -61,6 +63,7 @@ class Option:
     takes: str = ""
     limits: Limits | None = None
     rule: Callable[[Any], object] | None = None
+    geometry: bool = False
     name: str = ""
     kind: type = str
     many: bool = False
@@ -79,6 +82,10 @@ class Option:
         """
         if value is None:
             return self.default
+        if self.geometry:
+            if not may_be_layer(value):
+                raise InputError(f"{self.flag} takes {LAYER_KINDS}, not {type(value)}")
+            return value
         try:
             if self.many:
                 # Text is parted as on the command line, so that classes="ship" is no four letters.
@@ -250,7 +257,16 @@ class ReadOptions(Options):
         (3, 2, 1)
     """
 
-    aoi: StrPath | None = option("FILE", "Use only the ground that this vector file covers.")
+    aoi: LayerLike | None = option(
+        "FILE", "Use only the ground that these polygons cover.", geometry=True
+    )
+    bbox: Sequence[float] | None = option(
+        "W,S,E,N",
+        "Use only the ground within these longitudes and latitudes (WGS 84).",
+        limits=Limits(-360, 360),
+        rule=lambda box: len(box) == 4 and box[0] != box[2] and -90 <= box[1] < box[3] <= 90,
+        takes="degrees in the order west, south, east, north, such as 4.3,51.8,4.5,51.9",
+    )
     resolution: float | None = option(
         "M", "Resample to this many ground metres a pixel.", **METRES_A_PIXEL
     )
@@ -285,6 +301,10 @@ class ReadOptions(Options):
         if is_file or isinstance(self.crs, os.PathLike):
             object.__setattr__(self, "crs", read_prj(str(local_path(str(self.crs), "--crs"))))
         super().__post_init__()
+        if self.bbox:  # From here on it is an AOI like any other.
+            if self.aoi is not None:
+                raise InputError("--aoi and --bbox both say where to look: give one of them")
+            vars(self).update(aoi=Bbox(*self.bbox), bbox=None)
 
 
 @dataclass(frozen=True, kw_only=True)

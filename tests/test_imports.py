@@ -23,6 +23,7 @@ LAYERS = [
     ["scene"],
     ["channels", "output.staging"],
     ["options"],
+    ["inputs"],
     ["paths"],
     ["errors", "progress", "lazy", "_version"],
 ]

@@ -75,7 +75,7 @@ def train(
             images=[*(images or ()), *(more_images or ())],
             labels=labels,
             class_field=class_field,
-            **vars(ReadOptions.pick(reading)),
+            **ReadOptions.pick(reading).given(),
             model=model,
             config=config,
             out=out,

@@ -16,8 +16,8 @@ from rsisod.evaluation.matching import Agreement, Labelled, compare_by_class
 from rsisod.progress import Reporter
 from rsisod.scene import redact
 from rsisod.scene.crs import transform_points
+from rsisod.scene.layers import crs_on_earth
 from rsisod.scene.shapes import polygon_parts, side_of_x_axis
-from rsisod.scene.vector_files import crs_on_earth
 
 _EDGE_PIECES = 64
 

@@ -23,6 +23,7 @@ def describe_run(
         ),
         "aoi": options.aoi is not None,
     }
+    del used["bbox"]
     metadata = {"model": PurePath(model).name, "model_sha256": sha256, "options": json.dumps(used)}
     return with_object_options(metadata, info.channels, options)
 

@@ -48,7 +48,7 @@ def check_detection(sources: Sequence[Source], options: DetectOptions) -> None:
             f"these files make {len(sources)}: leave it out, or run them one at a time"
         )
     inputs = [file for source in sources for file in source.files]
-    check_outputs(options, [*inputs, *layer_files(options.aoi)] if options.aoi else inputs)
+    check_outputs(options, [*inputs, *layer_files(options.aoi)])
 
 
 class Results(ExitStack):

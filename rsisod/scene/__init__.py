@@ -5,11 +5,12 @@ from rsisod.paths import redact
 from rsisod.scene.aoi import OutsideAoiError
 from rsisod.scene.block import Block
 from rsisod.scene.georeference import Georeference
+from rsisod.scene.layers import layer_name, read_layer
 from rsisod.scene.opening import open_scene
 from rsisod.scene.patch import Patch, fill_invalid
 from rsisod.scene.scene import Imagery, Scene
 from rsisod.scene.sources import Source, find_sources
-from rsisod.scene.vector_files import layer_files, read_layer
+from rsisod.scene.vector_files import layer_files
 
 __all__ = [
     "Block",
@@ -23,6 +24,7 @@ __all__ = [
     "fill_invalid",
     "find_sources",
     "layer_files",
+    "layer_name",
     "open_scene",
     "read_layer",
     "redact",

@@ -1,10 +1,9 @@
 """The area of interest, on the working grid."""
 
 import math
-import os
 import threading
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,18 +15,19 @@ from rasterio.features import geometry_mask
 from rasterio.windows import Window
 
 from rsisod.errors import InputError, SceneError
+from rsisod.inputs import LayerLike, is_path
 from rsisod.options import ReadOptions
-from rsisod.paths import StrPath
 from rsisod.scene.crs import Points, on_earth, transform_points
-from rsisod.scene.gdal import display_name
 from rsisod.scene.georeference import Georeference, near_meridian
+from rsisod.scene.layers import crs_on_earth, layer_name, read_layer
 from rsisod.scene.shapes import polygon_parts, side_of_x_axis
-from rsisod.scene.vector_files import crs_on_earth, name_features, read_layer
+from rsisod.scene.vector_files import name_features
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
 
 _LOCK = threading.Lock()  # Neither prepared geometries nor rasterio's rasteriser suit threads.
+_NAME = "rsisod_aoi"  # Among a layer's attrs, it marks an AOI that has been read.
 
 
 class OutsideAoiError(SceneError):
@@ -71,55 +71,48 @@ class Aoi:
             return np.asarray(geometry_mask([near], size, origin, invert=True))
 
 
-@dataclass(eq=False, repr=False)
-class AoiFile(os.PathLike[str]):
-    """The path of an area of interest, which keeps the polygons once it has read them."""
-
-    path: StrPath
-
-    def __fspath__(self) -> str:
-        return os.fspath(self.path)
-
-    @cached_property
-    def layer(self) -> "GeoDataFrame":
-        """The polygons, and the areas that closed lines surround. Points are passed over."""
-        name, frame = display_name(os.fspath(self)), read_layer(self.path)
-        parts = frame.geometry.explode().explode()
-        kinds = np.where(parts.is_empty, -1, shapely.get_dimensions(parts.to_numpy()))
-        shapes = list(parts[kinds == 2])
-        for number, lines in parts[kinds == 1].groupby(level=0):
-            outline = shapely.union_all(lines.to_numpy())
-            shapes.append(area := shapely.build_area(outline))
-            if not area.covers(outline):
-                raise InputError(
-                    f"the AOI {name} has a line that is not closed, in {name_features([number])}: "
-                    "close it, buffer it or remove it"
-                )
-        if not shapes:
-            raise InputError(f"the AOI {name} has no polygons: draw areas, or buffer points")
-        layer = type(frame)(geometry=shapes, crs=frame.crs)
-        layer.attrs = frame.attrs
-        return layer
+def _areas(aoi: LayerLike) -> "GeoDataFrame":
+    """Read the polygons, and the areas that closed lines surround. Points are passed over."""
+    if _NAME in getattr(aoi, "attrs", ()):
+        return aoi
+    name, frame = layer_name(aoi, "aoi"), read_layer(aoi, "aoi")
+    name = f"the AOI {name}" if is_path(aoi) else name
+    parts = frame.geometry.explode().explode()
+    kinds = np.where(parts.is_empty, -1, shapely.get_dimensions(parts.to_numpy()))
+    shapes = list(parts[kinds == 2])
+    for number, lines in parts[kinds == 1].groupby(level=0):
+        outline = shapely.union_all(lines.to_numpy())
+        shapes.append(area := shapely.build_area(outline))
+        if not area.covers(outline):
+            raise InputError(
+                f"{name} has a line that is not closed, in {name_features([number])}: "
+                "close it, buffer it or remove it"
+            )
+    if not shapes:
+        raise InputError(f"{name} has no polygons: draw areas, or buffer points")
+    layer = type(frame)(geometry=shapes, crs=frame.crs)
+    layer.attrs = {**frame.attrs, _NAME: name}
+    return layer
 
 
 def reading_aoi_once(options: ReadOptions) -> ReadOptions:
-    """Return options with which any number of scenes share one reading of the AOI's file."""
-    return options if options.aoi is None else replace(options, aoi=AoiFile(options.aoi))
+    """Return options with which any number of scenes share one reading of the AOI."""
+    return options if options.aoi is None else replace(options, aoi=_areas(options.aoi))
 
 
-def read_aoi(path: StrPath, georef: Georeference) -> Aoi:
-    """Read a vector file's polygons onto a grid.
+def read_aoi(aoi: LayerLike, georef: Georeference) -> Aoi:
+    """Read a layer's polygons onto a grid.
 
     Raises:
-        InputError: The file is unreadable or has no polygons.
+        InputError: The layer is unreadable or has no polygons.
         OutsideAoiError: They miss the grid.
     """
-    name = display_name(os.fspath(path))
-    layer = (path if isinstance(path, AoiFile) else AoiFile(path)).layer
+    layer = _areas(aoi)
+    name = layer.attrs[_NAME]
     polygons, crs = for_grid(layer, georef)
     if crs and crs.is_geographic and not georef.on_earth:
         raise SceneError(
-            f"it has no CRS on the Earth, so the AOI {name} cannot be placed: give one with --crs"
+            f"it has no CRS on the Earth, so {name} cannot be placed: give one with --crs"
         )
     placed = to_grid(polygons, crs, georef)
     grid = shapely.box(0, 0, georef.width, georef.height)
@@ -127,7 +120,7 @@ def read_aoi(path: StrPath, georef: Georeference) -> Aoi:
     if shape.area >= 0.5:
         return Aoi(shape)
     raise OutsideAoiError(
-        f"the AOI {name} lies outside the scene: "
+        f"{name} lies outside the scene: "
         + (cause_of_miss(polygons, crs, georef) or "check its place and its CRS")
     )
 
@@ -139,7 +132,7 @@ def cause_of_miss(
     if not (georef.crs and georef.on_earth):
         return "the scene has no CRS on the Earth, so give it one with --crs"
     if not crs:
-        return "the file names no CRS for its coordinates, so save it with one"
+        return "it names no CRS, so its coordinates count as the scene's: give it its own"
     try:
         transform_points(shapely.get_coordinates(polygons[0]), crs, georef.crs)
     except SceneError as error:

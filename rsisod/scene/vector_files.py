@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import shapely
-from pyproj import CRS
+from numpy.typing import NDArray
 
 from rsisod.errors import InputError
+from rsisod.inputs import LayerLike, is_path
 from rsisod.paths import redact
 from rsisod.scene.crs import on_earth, sidecar_crs
 from rsisod.scene.gdal import display_name, is_local
@@ -28,11 +29,8 @@ _MEMBER = re.compile(
 _WKT = r"(?is)^\s*(?:SRID=(\d+);)?\s*((?:MULTI)?(?:POLYGON|LINESTRING|POINT)[ ZM]*(?:\(|EMPTY).*)"
 
 
-def read_layer(path: str | os.PathLike[str]) -> "GeoDataFrame":
+def read_vector_file(path: str | os.PathLike[str]) -> "GeoDataFrame":
     """Read a vector file. `FILE|layername=NAME`, as QGIS writes it, picks one of several layers.
-
-    The index holds the features' ids. The result has no CRS if the file names none or a local
-    one, or names degrees that its coordinates cannot be.
 
     Raises:
         InputError: The file is missing, unreadable or damaged, or it is not clear which layer is
@@ -68,8 +66,7 @@ def read_layer(path: str | os.PathLike[str]) -> "GeoDataFrame":
     shapes = frame.geometry.to_numpy()
     if not damage and suffix in _JSON and Path(file).is_file():
         damage = _json_damage(Path(file).read_bytes(), int(shapely.is_missing(shapes).sum()))
-    points, owner = shapely.get_coordinates(shapes, return_index=True)
-    lost = np.unique(owner[~np.isfinite(points).all(axis=1)])
+    lost = not_finite(shapes)
     if len(lost):
         damage = "a coordinate is not a finite number"
     elif damage:
@@ -77,16 +74,14 @@ def read_layer(path: str | os.PathLike[str]) -> "GeoDataFrame":
     if damage:
         which = name_features(frame.index[lost]) if len(lost) else "a feature"
         raise InputError(f"{name} is damaged at {which} ({damage}): copy or export it again")
-    # GeoJSON with map coordinates and no "crs" member passes for WGS 84.
-    if on_earth(frame.crs) and (frame.crs.is_projected or _within(frame, 720, 100)):
-        return frame
-    frame.attrs["may_be_degrees"] = suffix in (".csv", ".tsv") and _within(frame, 360, 90)
-    return frame.set_crs(None, allow_override=True)
+    frame.attrs["may_be_degrees"] = suffix in (".csv", ".tsv") and not on_earth(frame.crs)
+    return frame
 
 
-def crs_on_earth(layer: "GeoDataFrame") -> CRS | None:
-    """Return a layer's CRS for use on a map. CSV has no room for one, and often means WGS 84."""
-    return CRS.from_epsg(4326) if layer.attrs.get("may_be_degrees") else layer.crs
+def not_finite(shapes: NDArray[np.object_]) -> NDArray[np.intp]:
+    """Give the positions of the geometries that have a coordinate which is no finite number."""
+    points, owner = shapely.get_coordinates(shapes, return_index=True)
+    return np.asarray(np.unique(owner[~np.isfinite(points).all(axis=1)]))
 
 
 def name_features(ids: Any) -> str:
@@ -94,18 +89,14 @@ def name_features(ids: Any) -> str:
     return f"feature {ids[0]}" + (f" and {len(ids) - 1} more" if len(ids) > 1 else "")
 
 
-def layer_files(path: str | os.PathLike[str]) -> list[Path]:
+def layer_files(layer: LayerLike | None) -> list[Path]:
     """Give the file on disk that `read_layer` would read, if there is one."""
-    file = os.fspath(path).partition(_LAYER_MARK)[0]
+    file = os.fspath(layer).partition(_LAYER_MARK)[0] if is_path(layer) else ""
     return [Path(file)] if os.path.lexists(file) else []
 
 
 def _reason(error: Exception) -> str:
     return " ".join(redact(str(error)).split()).partition(";")[0].rstrip(".")
-
-
-def _within(frame: "GeoDataFrame", x: float, y: float) -> bool:
-    return not (abs(frame.total_bounds) > (x, y, x, y)).any()
 
 
 def _read_with_gdal(file: str, layer: str | None, **options: Any) -> tuple[Any, str]:

@@ -1,0 +1,52 @@
+"""What stands for a layer or a scene in a call, besides a path. Nothing heavy is imported here."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeAlias, TypeGuard
+
+from rsisod.paths import StrPath
+
+LAYER_KINDS = "a vector file, a GeoDataFrame, a GeoSeries, shapely geometry or bounds"
+
+
+class _HasGeometry(Protocol):
+    @property
+    def __geo_interface__(self) -> Any: ...
+
+
+class _ArrayLike(Protocol):
+    def __array__(self) -> Any: ...
+
+
+@dataclass(frozen=True)
+class Bbox:
+    """Bounds in WGS 84. They cross the antimeridian if `west` is the greater."""
+
+    west: float
+    south: float
+    east: float
+    north: float
+
+
+LayerLike: TypeAlias = (
+    StrPath | _HasGeometry | Bbox | Mapping[str, Any] | Sequence[Any] | _ArrayLike
+)
+
+
+def is_path(value: object) -> TypeGuard[StrPath]:
+    """Tell a path or URL from an object in memory."""
+    return isinstance(value, str | os.PathLike)
+
+
+def may_be_layer(value: object) -> bool:
+    """Tell whether `read_layer` takes values of this type."""
+    # Asked of the type: a GeoDataFrame would convert all its rows to answer.
+    known = any(hasattr(type(value), name) for name in ("__geo_interface__", "__array__"))
+    return known or isinstance(value, os.PathLike | Bbox | Mapping | Sequence)
+
+
+def type_name(value: object) -> str:
+    """Name a value's type for a message, with its package unless that is Python itself."""
+    package = type(value).__module__.partition(".")[0]
+    return f"{package}.{type(value).__name__}".removeprefix("builtins.")
