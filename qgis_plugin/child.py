@@ -9,7 +9,7 @@ import subprocess  # nosec B404
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import IO
@@ -42,6 +42,7 @@ def run(
     feedback: QgsProcessingFeedback,
     on_output: Callable[[str], None] | None = None,
     on_diagnostic: Callable[[str], None] | None = None,
+    settings: Mapping[str, str] | None = None,
 ) -> None:
     """Run a program to its end, or kill it when the user cancels.
 
@@ -50,12 +51,13 @@ def run(
         feedback: Says whether the user has cancelled.
         on_output: Takes each line of standard output.
         on_diagnostic: Takes each line of standard error.
+        settings: Further environment variables.
 
     Raises:
         QgsProcessingException: With the one line that best says why the program failed.
     """
     diagnostics: deque[str] = deque(maxlen=200)
-    process = _start(command)
+    process = _start(command, settings)
     try:
         for stream, line in _lines(process, feedback):
             if stream is process.stderr:
@@ -70,20 +72,29 @@ def run(
         process.wait()
     if process.returncode:
         raise QgsProcessingException(
-            _reason(Path(command[0]).name, process.returncode, diagnostics)
+            failure_reason(Path(command[0]).name, process.returncode, diagnostics)
         )
 
 
-def _start(command: Sequence[str]) -> subprocess.Popen[str]:
+def clean_environment() -> dict[str, str]:
+    """Return the environment variables of a child."""
     environment = {name: value for name, value in os.environ.items() if name not in SET_BY_QGIS}
-    environment.update(PYTHONUTF8="1", PYTHONIOENCODING="utf-8", NO_COLOR="1")
+    for name in ("SSL_CERT_DIR", "SSL_CERT_FILE"):  # On Windows, QGIS names some that it lacks.
+        if name in environment and not Path(environment[name]).exists():
+            del environment[name]
+    return {**environment, "PYTHONUTF8": "1", "PYTHONIOENCODING": "utf-8", "NO_COLOR": "1"}
+
+
+def _start(
+    command: Sequence[str], settings: Mapping[str, str] | None = None
+) -> subprocess.Popen[str]:
     try:
         return subprocess.Popen(  # nosec B603
             command,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
-            env=environment,
+            env={**clean_environment(), **(settings or {})},
             encoding="utf-8",
             errors="replace",
             start_new_session=True,  # A process group of its own, for `_kill`.
@@ -130,7 +141,8 @@ def _kill(process: subprocess.Popen[str]) -> None:
             os.killpg(process.pid, signal.SIGKILL)
 
 
-def _reason(program: str, status: int, diagnostics: Sequence[str]) -> str:
+def failure_reason(program: str, status: int, diagnostics: Sequence[str]) -> str:
+    """Return the one line that best says why a program failed."""
     for line in reversed(diagnostics):
         label, _, text = line.partition(": ")
         if label.lower() == "error":

@@ -6,6 +6,7 @@ file names the folder in use: until that file is replaced, the working engine is
 
 from __future__ import annotations
 
+import re
 import secrets
 import shutil
 import sys
@@ -33,7 +34,7 @@ def current() -> Path | None:
     if not pointer.is_file():
         return None
     environment = _home() / pointer.read_text(encoding="utf-8")
-    return environment if interpreter(environment).exists() else None
+    return environment if interpreter(environment).exists() and _has_base(environment) else None
 
 
 def is_stale(environment: Path) -> bool:
@@ -69,6 +70,13 @@ def replacement() -> Iterator[Path]:
     for other in _home().glob("engine-*"):
         if other != environment:
             shutil.rmtree(other, ignore_errors=True)
+
+
+def _has_base(environment: Path) -> bool:
+    """Tell whether the Python that it was made from is still there, as after upgrading QGIS."""
+    settings = environment / "pyvenv.cfg"
+    text = settings.read_text(encoding="utf-8", errors="replace") if settings.is_file() else ""
+    return all(Path(home).is_dir() for home in re.findall(r"(?m)^home = (.+)$", text))
 
 
 def _home() -> Path:

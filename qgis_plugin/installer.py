@@ -5,37 +5,55 @@ from __future__ import annotations
 import os
 import shutil
 import sys
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from qgis.core import QgsProcessingException, QgsProcessingFeedback
 
 from . import child
 from .environments import bundled_wheel, interpreter
+from .folders import scratch_folder
+from .systems import MAC_LIMITS, OLDEST_PYTHON, newest_python
+from .uv import fetch_uv, package_index
 
 CUDA_INDEX = "https://download.pytorch.org/whl/cu130"
 # The versions with wheels for the most systems come first.
 PYTHONS = ("python3.12", "python3.11", "python3.13", "python3.14", "python3", "python", "py")
-# Debian's Python has no ensurepip, and so no pip in a new environment, without python3-venv.
-PYTHON_CHECK = (
-    "import ensurepip, sys, venv; sys.exit(not (3, 11) <= sys.version_info[:2] <= (3, {}))"
+VERSION_CHECK = (
+    "import sys; sys.exit(sys.maxsize < 2**32 or not (3, {}) <= sys.version_info[:2] <= (3, {}))"
 )
+# Outside QGIS, its Python may not find its libraries. Debian's has no pip without python3-venv.
+LIBRARY_CHECK = "import ctypes, pip, sqlite3, ssl"
+# A signed Python on macOS may refuse the libraries of others.
+ENGINE_CHECK = "import onnxruntime, pyogrio, rasterio"
 # An older wheel will do where the newest release has none, and few users have a compiler.
 WHEELS_ONLY = ("--only-binary", ":all:")
-MAC_LIMITS = "The engine needs macOS 13 or newer, and training needs Apple silicon and macOS 14."
 
 
 def install(environment: Path, training: bool, feedback: QgsProcessingFeedback) -> None:
-    """Make the empty folder `environment` a Python environment that holds rsisod."""
-    create, pip_install = _tools(environment, training, feedback)
-    feedback.pushInfo(f"Building {environment} with {create[0]}")
+    """Make the empty folder `environment` a Python environment that holds rsisod.
+
+    It takes the user's uv, else the first Python that proves to suit, else a uv that it fetches.
+    """
     if sys.platform == "darwin":
         feedback.pushInfo(MAC_LIMITS)
-    wanted = requirements(training, sys.platform)
-    steps = [create, *([*pip_install, *WHEELS_ONLY, *each] for each in wanted)]
-    for number, step in enumerate(steps):
-        feedback.setProgress(100 * number / (len(steps) + 1))
-        child.run(step, feedback, feedback.pushConsoleInfo, feedback.pushConsoleInfo)
-    feedback.setProgress(100 * len(steps) / (len(steps) + 1))
+    build = _Build(environment, training, feedback)
+    for uv in _programs("uv"):
+        build.with_uv(uv, {})
+        return
+    if any(map(build.with_python, dict.fromkeys([*own_python(), *_programs(*PYTHONS)]))):
+        return
+    feedback.pushInfo("No Python here suits the engine, so uv will download one (about 30 MB).")
+    with scratch_folder(environment.parent) as folder:
+        # It leaves nothing outside the profile, and takes none of the Pythons that have failed.
+        settings = {
+            "UV_CACHE_DIR": str(folder / "cache"),
+            "UV_DEFAULT_INDEX": package_index(),
+            "UV_PYTHON_INSTALL_DIR": str(environment.parent / "python"),
+            "UV_PYTHON_PREFERENCE": "only-managed",
+            "UV_SYSTEM_CERTS": "1",
+        }
+        build.with_uv(str(fetch_uv(folder, feedback)), settings)
 
 
 def requirements(training: bool, platform: str) -> list[list[str]]:
@@ -47,30 +65,63 @@ def requirements(training: bool, platform: str) -> list[list[str]]:
     return [engine]
 
 
-def _tools(
-    environment: Path, training: bool, feedback: QgsProcessingFeedback
-) -> tuple[list[str], list[str]]:
-    """Return the command that creates the environment and the one that installs into it."""
-    python = str(interpreter(environment))
-    newest = 13 if training else 14  # The last Python 3 for which every package has a wheel.
-    for uv in _programs("uv"):
-        # uv can fetch any Python, and on macOS 13 the wheels end at 3.12.
-        versions = f">=3.11,<3.{13 if sys.platform == 'darwin' else newest + 1}"
+def own_python() -> list[str]:
+    """Return QGIS's Python, if it has one as a program. `sys.executable` may be QGIS itself."""
+    name = "python.exe" if sys.platform == "win32" else f"bin/python3.{sys.version_info[1]}"
+    program = Path(sys.base_prefix, name)
+    return [str(program)] if program.is_file() else []
+
+
+class _Build:
+    """The ways to fill one environment."""
+
+    def __init__(self, environment: Path, training: bool, feedback: QgsProcessingFeedback) -> None:
+        self.environment, self.feedback = environment, feedback
+        self.python = str(interpreter(environment))
+        self.newest = newest_python(sys.platform, training)
+        self.wanted = requirements(training, sys.platform)
+
+    def with_uv(self, uv: str, settings: Mapping[str, str]) -> None:
+        self.feedback.pushInfo(f"Building {self.environment} with {uv}")
+        versions = f">=3.{OLDEST_PYTHON},<3.{self.newest + 1}"
+        self._run(
+            [uv, "venv", "--no-project", "--python", versions, str(self.environment)], settings
+        )
         # Without compiled files, the first run of the engine would be slow.
-        pip_install = [uv, "pip", "install", "--compile-bytecode", "--python", python]
-        return [uv, "venv", "--no-project", "--python", versions, str(environment)], pip_install
-    for base in _programs(*PYTHONS):
+        self._fill([uv, "pip", "install", "--compile-bytecode", "--python", self.python], settings)
+
+    def with_python(self, base: str) -> bool:
+        """Tell whether `base` suited. A failed download is an error: no Python would mend it."""
+        if not self._works(base, "-c", VERSION_CHECK.format(OLDEST_PYTHON, self.newest)):
+            return False
+        self.feedback.pushInfo(f"Building {self.environment} with {base}")
+        created = self._works(base, "-m", "venv", str(self.environment))
+        if created and self._works(self.python, "-c", LIBRARY_CHECK):
+            self._fill([self.python, "-I", "-X", "utf8", "-m", "pip", "install", "--no-input"], {})
+            if self._works(self.python, "-c", ENGINE_CHECK):
+                return True
+        self.feedback.pushInfo(f"{base} cannot run the engine.")
+        shutil.rmtree(self.environment)
+        self.environment.mkdir()
+        return False
+
+    def _fill(self, pip_install: Sequence[str], settings: Mapping[str, str]) -> None:
+        for done, each in enumerate(self.wanted, start=1):
+            self.feedback.setProgress(100 * done / (len(self.wanted) + 2))
+            self._run([*pip_install, *WHEELS_ONLY, *each], settings)
+        self.feedback.setProgress(100 * (done + 1) / (done + 2))
+
+    def _works(self, python: str, *arguments: str) -> bool:
         try:
-            child.run([base, "-I", "-c", PYTHON_CHECK.format(newest)], feedback)
+            self._run([python, "-I", *arguments], {})
         except QgsProcessingException:
-            child.stop_if_cancelled(feedback)
-            continue
-        pip_install = [python, "-I", "-X", "utf8", "-m", "pip", "install", "--no-input"]
-        return [base, "-I", "-m", "venv", str(environment)], pip_install
-    raise QgsProcessingException(
-        f"Set up engine needs uv (docs.astral.sh/uv), or Python 3.11 to 3.{newest} (python.org; on "
-        "Debian and Ubuntu, the package python3-venv): install one of them and run it again."
-    )
+            child.stop_if_cancelled(self.feedback)
+            return False
+        return True
+
+    def _run(self, command: Sequence[str], settings: Mapping[str, str]) -> None:
+        log = self.feedback.pushConsoleInfo
+        child.run(command, self.feedback, log, log, settings)
 
 
 def _programs(*names: str) -> list[str]:
@@ -84,4 +135,6 @@ def _programs(*names: str) -> list[str]:
     elif sys.platform == "darwin":
         folders += ["/opt/homebrew/bin", "/usr/local/bin"]
     found = (shutil.which(name, path=str(folder)) for name in names for folder in folders)
-    return list(dict.fromkeys(program for program in found if program))
+    # Without Apple's developer tools, this one opens their installer; with them, it is too old.
+    stub = "/usr/bin/python3" if sys.platform == "darwin" else None
+    return list(dict.fromkeys(program for program in found if program and program != stub))

@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import secrets
-import shutil
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,7 +17,6 @@ from qgis.core import (
     QgsProcessingOutputNumber,
     QgsProcessingParameterBoolean,
     QgsProcessingParameterVectorDestination,
-    QgsProcessingUtils,
     QgsRasterLayer,
 )
 from qgis.PyQt.QtGui import QIcon
@@ -32,22 +28,6 @@ from ..scene import Scene
 from .parameters import Parameter, advanced
 
 Values = Mapping[str, Any]
-
-
-@contextmanager
-def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
-    """Yield a folder that goes when the run ends, by default among Processing's own."""
-    parent = parent or Path(QgsProcessingUtils.tempFolder())
-    # Not tempfile's: on Windows, it makes files private and hangs where it cannot write.
-    folder = parent / f"rsisod-{secrets.token_hex(4)}"
-    try:
-        folder.mkdir()
-    except OSError as error:
-        raise QgsProcessingException(f"Cannot write in {parent}: {error.strerror}.") from error
-    try:
-        yield folder
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _report(result: Mapping[str, Any], feedback: QgsProcessingFeedback) -> None:

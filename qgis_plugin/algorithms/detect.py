@@ -15,10 +15,11 @@ from qgis.core import (
 )
 
 from ..basemap import MAX_MEGAPIXELS
+from ..folders import scratch_folder
 from ..polygons import bounds_of, clip, write_polygons
 from ..results import load_styled, style_saliency
 from . import parameters
-from .base import SceneAlgorithm, Values, scratch_folder
+from .base import SceneAlgorithm, Values
 
 
 class Detect(SceneAlgorithm):

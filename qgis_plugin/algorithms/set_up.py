@@ -40,8 +40,8 @@ class SetUp(Algorithm):
         <b>GPU and training support</b> also downloads {TRAINING_DOWNLOAD}. On Windows, PyTorch
         comes from pytorch.org.
 
-        It needs uv, or Python 3.11 to 3.14 (3.13 for training). uv downloads a Python if it finds
-        none.
+        You need install nothing first. If neither QGIS's Python nor another suits, it also
+        downloads the installer uv from PyPI, and uv downloads a Python from GitHub.
 
         If you have installed rsisod yourself, name its program, and nothing is downloaded.
 

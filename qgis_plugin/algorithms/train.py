@@ -15,9 +15,10 @@ from qgis.core import (
 )
 
 from ..engine import run_engine
+from ..folders import scratch_folder
 from ..polygons import bounds_of, write_features, write_polygons
 from . import parameters
-from .base import SceneAlgorithm, Values, scratch_folder
+from .base import SceneAlgorithm, Values
 
 
 class Train(SceneAlgorithm):

@@ -221,10 +221,15 @@ def requirements(training, platform):
     return sys.modules[f"{PLUGIN}.installer"].requirements(training, platform)
 
 
-def set_up_on(platform, training):
-    """Run Set up engine with an installer that takes this for another system."""
-    installer = sys.modules[f"{PLUGIN}.installer"]
-    with mock.patch.object(installer, "sys", mock.Mock(platform=platform)):
+def set_up_on(platform, training=False, uv_sha256=None):
+    """Run Set up engine as on another system, where QGIS has no Python of its own to lend."""
+    installer, uv = (sys.modules[f"{PLUGIN}.{name}"] for name in ("installer", "uv"))
+    system = mock.Mock(platform=platform, base_prefix="/nowhere", version_info=(3, 9))
+    wheels = {key: (tag, uv_sha256 or real) for key, (tag, real) in uv.UV_WHEELS.items()}
+    with (
+        mock.patch.object(installer, "sys", system),
+        mock.patch.multiple(uv, sys=system, UV_WHEELS=wheels),
+    ):
         return run("rsisod:setup", {"TRAINING": training})
 
 
