@@ -106,7 +106,13 @@ def override_defaults(channels: Sequence[Channel], options: ObjectOptions) -> tu
     }
     if "min_area" in given:
         changes["min_area"] = 0  # the user's is in square metres, and is applied to the measures
-    return tuple(c if c.kind == "contact" else replace(c, **changes) for c in channels)
+    changed = [c if c.kind == "contact" else replace(c, **changes) for c in channels]
+    if times := options.sensitivity:  # Each class may be so many times as doubtful.
+        changed = [
+            replace(c, min_score=max(0.0, 1 - (1 - c.min_score) * times)) if c.min_score else c
+            for c in changed
+        ]
+    return tuple(changed)
 
 
 def channels_at(channels: Sequence[Channel], scale: int, scales: Sequence[int]) -> list[int]:

@@ -109,6 +109,7 @@ class Detector:
         classes: Sequence[str] | None = None,
         threshold: float | None = None,
         min_score: float | None = None,
+        sensitivity: float | None = None,
         min_area: float | None = None,
         max_area: float | None = None,
         simplify: float | None = None,

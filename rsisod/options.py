@@ -321,6 +321,12 @@ class ObjectOptions(Options):
     min_score: float | None = option(
         "P", "Drop objects whose peak probability is lower.", **PROBABILITY
     )
+    sensitivity: float | None = option(
+        "X",
+        "Above 1, also keep weaker objects; below 1, only the surest.",
+        limits=Limits(0, exclusive=True),
+        takes="a number above 0, such as 3",
+    )
     min_area: float | None = option("M2", "Drop objects of fewer square metres.", **SIZE)
     max_area: float | None = option("M2", "Drop objects of more square metres.", **SIZE)
     simplify: float | None = option("M", "Metres an outline may move; 0 keeps pixel edges.", **SIZE)

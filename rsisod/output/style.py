@@ -55,9 +55,12 @@ def style_for(classes: Sequence[str]) -> Style:
             f'label="{low} – {high}" render="true"/>'
             for number, (low, high, _) in enumerate(SCORE_RANGES)
         )
-        renderer = 'type="graduatedSymbol" attr="score" graduatedMethod="GraduatedColor"'
+        # A polygon that a user draws has no score, and would not show.
+        renderer = (
+            'type="graduatedSymbol" attr="coalesce(score, 1)" graduatedMethod="GraduatedColor"'
+        )
         qml = _qml(renderer, f"<ranges>{ranges}</ranges>", [colour for *_, colour in SCORE_RANGES])
-        return Style(f"{STYLE_PREFIX}score", "Objects coloured by score", qml)
+        return Style(f"{STYLE_PREFIX}by score", "Objects coloured by score", qml)
     # QGIS draws every other value by the empty category, so a polygon that a user adds shows.
     colours = {**class_colours(classes), "": UNLISTED}
     categories = "".join(

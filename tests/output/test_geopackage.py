@@ -133,7 +133,7 @@ def test_the_default_style_grades_every_score(tmp_path):
     ((qml,),) = query(path, "SELECT styleQML FROM layer_styles WHERE useAsDefault")
     renderer = ElementTree.fromstring(qml).find("renderer-v2")
     limits = [float(each.get(end)) for each in renderer.iter("range") for end in ("lower", "upper")]
-    assert renderer.get("attr") == "score"
+    assert renderer.get("attr") == "coalesce(score, 1)"
     assert (limits[0], limits[-1]) == (0, 1)
     assert limits[1:-1:2] == limits[2::2]
 
@@ -145,8 +145,8 @@ def test_the_users_styles_survive_and_stay_the_default(tmp_path):
     write(path, one_object(), overwrite=True)
     assert query(path, "SELECT f_table_name, styleName, useAsDefault FROM layer_styles") == [
         ("objects", "mine", 1),
-        ("second", "rsisod score", 1),
-        ("objects", "rsisod score", 0),
+        ("second", "rsisod by score", 1),
+        ("objects", "rsisod by score", 0),
     ]
 
 

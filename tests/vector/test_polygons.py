@@ -105,6 +105,8 @@ def test_a_pixel_at_the_threshold_is_background():
         ({}, "EPSG:32633", [0.75, 1]),
         ({"min_score": 0.75}, "EPSG:32633", [0.75, 1]),
         ({"min_score": 0.8}, "EPSG:32633", [1]),
+        ({"min_score": 0.9, "sensitivity": 3}, "EPSG:32633", [0.75, 1]),
+        ({"min_score": 0.6, "sensitivity": 0.5}, "EPSG:32633", [1]),
         ({"pixels": 50}, "EPSG:32633", [0.75, 1]),
         ({"pixels": 51}, "EPSG:32633", [0.75]),
         ({"min_area": 12, "pixels": 1000}, "EPSG:32633", [0.75, 1]),
