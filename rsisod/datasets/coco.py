@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
-from rsisod.datasets.labelled_image import LabelledImage
+from rsisod.datasets.labelled_image import Bytes, LabelledImage
 from rsisod.datasets.pictures import check_image, open_picture
 from rsisod.errors import DatasetError
 from rsisod.paths import StrPath, local_path
@@ -60,8 +60,7 @@ class CocoObject:
                 for outline in outlines:
                     ImageDraw.Draw(canvas).polygon(outline, value)
             else:
-                flat = np.repeat(np.arange(len(self.runs)) % 2 == 1, self.runs)
-                canvas.paste(value, mask=Image.fromarray(flat.reshape(canvas.size).T))
+                canvas.paste(value, mask=Image.fromarray(run_mask(self.runs, canvas.size)))
 
 
 @dataclass(frozen=True)
@@ -94,14 +93,17 @@ class CocoImage:
                 f"{self.size[0]}×{self.size[1]}: give them one size"
             )
 
+    def pixels(self) -> Bytes:
+        """Decode the picture as H×W×3 RGB."""
+        with open_picture(self.path) as picture:
+            return np.asarray(picture.convert("RGB"))
+
     def read(self, countable: Collection[str]) -> LabelledImage:
         """Decode the picture and draw its labels. Crowds and bare boxes become unknown areas.
 
         Args:
             countable: The classes whose objects are told apart in `instances`.
         """
-        with open_picture(self.path) as picture:
-            image = np.asarray(picture.convert("RGB"))
         masks: dict[str, Image.Image] = {}
         known, instances = None, Image.new("I", self.size)
         # The largest comes last, so that a pitch inside a running track is one object with it.
@@ -115,7 +117,7 @@ class CocoImage:
             numbered = [(instances, number % 65535 + 1)] if item.name in countable else []
             item.paint((masks[item.name], 255), *numbered)
         return LabelledImage(
-            image,
+            self.pixels(),
             {name: np.asarray(mask) for name, mask in masks.items()},
             self.complete,
             None if known is None else np.asarray(known),
@@ -129,6 +131,11 @@ class CocoAnnotations:
 
     classes: tuple[str, ...]
     images: list[CocoImage]
+
+
+def run_mask(runs: NDArray[np.int64], size: tuple[int, int]) -> NDArray[np.bool_]:
+    """Return the H×W mask that run lengths describe in a picture of this width and height."""
+    return np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(size).T
 
 
 def is_coco(folder: StrPath) -> bool:

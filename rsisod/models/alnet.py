@@ -4,7 +4,7 @@ From "Alignment Integration Network for Salient Object Detection and Its Applica
 Remote Sensing Images". docs/alnet.md separates what the paper states from what we chose.
 
 In order: sampling at offsets, the alignments, strip attention, the two modules that sharpen
-outlines, one decoder step, and the network.
+outlines, position, one decoder step, and the network.
 """
 
 from collections.abc import Iterator, Sequence
@@ -193,6 +193,22 @@ class Refinement(nn.Module):
         return F.pixel_shuffle(self.correct(merged), 2)
 
 
+class Position(nn.Module):
+    """Adds a learnt vector for each row and each column, stretched to the size of the map."""
+
+    _STEPS = 32
+    _GAIN = 5  # An optimiser moves each weight by about its rate, and these must reach about one.
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.rows = nn.Parameter(torch.zeros(1, width, self._STEPS, 1))
+        self.cols = nn.Parameter(torch.zeros(1, width, 1, self._STEPS))
+
+    def forward(self, features: Tensor) -> Tensor:
+        pattern = resize_like(self._GAIN * (self.rows + self.cols), features)
+        return features + pattern.to(features.dtype)
+
+
 class Integration(nn.Module):
     """One decoder step: align the coarser result, add this level's features, attend."""
 
@@ -219,6 +235,8 @@ class ALNet(Network):
         attention_levels: The levels that attend, from 1 (finest) to 3.
         boundary: Whether to use the boundary enhancement module.
         refine: Whether to correct the logits at full resolution; the paper does not.
+        position: Whether the decoder learns where in the window each pixel lies, as it must to
+            outline the object in the middle; the paper does not.
         out_channels: How many maps it returns.
         drop_path: Stochastic depth of a timm backbone in training.
 
@@ -239,6 +257,7 @@ class ALNet(Network):
         attention_levels: Sequence[Literal[1, 2, 3]] = (2, 3),
         boundary: bool = True,
         refine: bool = False,
+        position: bool = False,
         out_channels: Annotated[int, Field(ge=1)] = 1,
         drop_path: Annotated[float, Field(ge=0, lt=1)] = 0.0,
     ) -> None:
@@ -258,6 +277,9 @@ class ALNet(Network):
         self.preprocess = nn.ModuleList(
             [*(conv_bn_relu(c, width, 1) for c in self.channels[:3]), top]
         )
+        if position:
+            for layer in self.preprocess:
+                layer.add_module("position", Position(width))
         self.integrate = nn.ModuleList(
             Integration(width, alignment, attention if level in attention_levels else "none")
             for level in (1, 2, 3)

@@ -15,10 +15,12 @@ _SWIN_B = "swin_base_patch4_window7_224.ms_in22k"
 _SWIN_T = "swin_tiny_patch4_window7_224.ms_in1k"
 _MOBILENET = "mobilenetv3_large_100.ra_in1k"
 _LITE = {"backbone": _MOBILENET, "width": 32, "alignment": "flow", "refine": True}
+_WIDER = {**_LITE, "width": 48, "attention": "none"}
 
 VARIANTS: dict[str, tuple[type[Network], dict[str, Any]]] = {
     "alnet-lite": (ALNet, _LITE),
-    "alnet-objects": (ALNet, {**_LITE, "width": 48, "attention": "none", "out_channels": 8}),
+    "alnet-objects": (ALNet, {**_WIDER, "out_channels": 8}),
+    "alnet-outline": (ALNet, {**_WIDER, "position": True, "out_channels": 2}),
     "alnet-r": (ALNet, {"backbone": "resnet50.a1_in1k", "width": 256}),
     "alnet-v": (ALNet, {"backbone": "vgg16.tv_in1k", "width": 128}),
     "alnet-ms": (ALNet, {"backbone": "mscan_b", "width": 128}),

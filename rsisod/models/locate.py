@@ -12,6 +12,7 @@ from rsisod.paths import local_path
 MODEL_NAMES = (
     "alnet-objects",
     "alnet-lite",
+    "alnet-outline",
     "alnet-r",
     "alnet-v",
     "alnet-ms",

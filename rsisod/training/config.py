@@ -140,6 +140,17 @@ class Layers(_Section):
     contact: bool = False
 
 
+class Prompts(_Section):
+    """How a model that outlines is shown its objects; docs/outlining.md explains each key."""
+
+    points: Share = 0.5
+    misframed: Share = 0.4
+    jitter: Annotated[float, Field(ge=0, lt=0.4)] = 0.14
+    loose: Share = 0.1
+    stretch: Annotated[float, Field(ge=1)] = 1.2
+    coarsen: Share = 0.25
+
+
 class Average(_Section):
     """A stage that trains nothing: the weight of each earlier stage's model in their mean."""
 
@@ -172,6 +183,7 @@ class Config(_Section):
     augmentation: Augmentation = Augmentation()
     detection: dict[str, Any] = {}
     layers: Layers = Layers()
+    prompts: Prompts = Prompts()
     stages: tuple[dict[str, Any], ...] = ()
 
     @model_validator(mode="after")

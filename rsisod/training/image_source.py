@@ -1,37 +1,35 @@
 """Training samples from one or several data sets of images, each labelled for some channels."""
 
-import hashlib
 import math
 import statistics
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
 from rsisod.datasets.coco import CocoImage, CocoObject
-from rsisod.datasets.image_sets import CocoFolder, ImageDataset, open_dataset
+from rsisod.datasets.image_sets import CocoFolder, ImageDataset
 from rsisod.datasets.labelled_image import SALIENCY, LabelledImage
 from rsisod.errors import DatasetError
 from rsisod.inference.devices import allowed_cores
-from rsisod.models.base import Network
 from rsisod.models.metadata import Channel, ModelInfo
 from rsisod.paths import StrPath
 from rsisod.progress import Reporter
 from rsisod.training.augmentation import View, draw_sample, log_uniform, reach, warp
 from rsisod.training.config import Augmentation, Config, DataSet, Objects
+from rsisod.training.mixture import Mixture, Part, open_sets, shares
 from rsisod.training.targets import Sample, to_sample
 
 _VALIDATION_IMAGES = 200  # from each set, where there are several channels
 CONTACT = Channel("contact", "contact")
 
 
-class ImageSource:
-    """A `SampleSource` that mixes data sets by their shares.
+class ImageSource(Mixture):
+    """A `SampleSource` of windows on the images of several data sets.
 
     Args:
         sets: How each data set is used, by its name or path.
@@ -49,59 +47,16 @@ class ImageSource:
         info: ModelInfo,
         reporter: Reporter,
     ) -> None:
-        if not any(entry.share for entry in sets.values()):
-            raise DatasetError("config data trains on nothing: give a data set a share above 0")
-        sets = {path: entry for path, entry in sets.items() if entry.is_used}
-        opened = [open_dataset(path, root, sets[path].holds_out, reporter) for path in sets]
-        self.channels = info.channels
-        if not config.channels and len(sets) == 1 and isinstance(opened[0][0], CocoFolder):
-            self.channels = _channels_for(opened[0][0].classes, info.channels)
-        self._parts = [
-            _Part(path, sets[path], *splits, self.channels, config.augmentation, info.window)
-            for path, splits in zip(sets, opened, strict=True)
-        ]
-        self.name = "; ".join(dict.fromkeys(p.title for p in self._parts if p.entry.share))
-        self._shares = _shares([entry.share for entry in sets.values()])
-        if not any(part.held_out for part in self._parts):
-            raise DatasetError("config data holds nothing out: set holds_out on one data set")
-
-    def __len__(self) -> int:
-        return sum(len(part.train) for part in self._parts if part.entry.share)
-
-    def preload(self, limit: float) -> None:
-        """Decode up to `limit` bytes once, for all workers, starting with the most used images."""
-        for part in sorted(self._parts, key=lambda part: -part.entry.share / len(part.train)):
-            if part.entry.share and limit > 0:
-                limit = part.preload(limit)
-
-    def draw(self, index: int, rng: np.random.Generator) -> Sample:
-        if len(self._parts) == 1:
-            return self._parts[0].draw(index, rng)
-        part = self._parts[rng.choice(len(self._parts), p=self._shares)]
-        return part.draw(int(rng.integers(len(part.train))), rng)
-
-    def validation(self) -> list[Sample]:
-        return [sample for part in self._parts for sample in part.validation()]
-
-    def fingerprint(self) -> str:
-        digest = hashlib.sha256(b"%d" % len(self))
-        for part in self._parts:
-            for dataset in filter(None, (part.train, part.held_out)):
-                for piece in dataset.identity():
-                    digest.update(piece)
-        return digest.hexdigest()
-
-    def describe_model(self, network: Network, info: ModelInfo) -> ModelInfo:
-        sources = [*info.provenance.get("sources", ())]
-        for part in self._parts:
-            source = {"name": part.title, "terms": part.entry.terms}
-            if part.entry.terms and part.entry.share and source not in sources:
-                sources.append(source)
-        return replace(info, provenance={**info.provenance, "sources": sources})
+        opened = open_sets(sets, root, reporter)
+        channels, only = info.channels, opened[0][2]
+        if not config.channels and len(opened) == 1 and isinstance(only, CocoFolder):
+            channels = _channels_for(only.classes, info.channels)
+        parts = [_Part(*each, channels, config.augmentation, info.window) for each in opened]
+        super().__init__(parts, channels)
 
 
-class _Part:
-    """One data set of the mixture."""
+class _Part(Part):
+    """The windows of one data set."""
 
     def __init__(
         self,
@@ -113,12 +68,8 @@ class _Part:
         settings: Augmentation,
         window: int,
     ) -> None:
-        self.entry, self.train, self.held_out = entry, train, held_out
-        self.title = entry.name or Path(path).resolve().name  # A model file holds no whole path.
+        super().__init__(path, entry, train, held_out, settings)
         self._channels, self._window = channels, window
-        self._settings = settings.model_copy(
-            update=entry.augmentation.model_dump(exclude_unset=True)
-        )
         self._countable = {channel.name for channel in channels if channel.kind == "object"}
         self._cache: dict[int, LabelledImage] = {}
 
@@ -140,7 +91,6 @@ class _Part:
         self._objects = [_Objects(path, train, name, entry.objects[name]) for name in entry.objects]
 
     def preload(self, limit: float) -> float:
-        """Decode images until they fill `limit` bytes, and return what is left of it."""
         with ThreadPoolExecutor(allowed_cores()) as pool:
             for start in range(0, len(self.train), 16):
                 indices = range(start, min(start + 16, len(self.train)))
@@ -163,7 +113,7 @@ class _Part:
             scale = None if view.kind == "plain" else view.scale
             return self._cut(self._image(next(indices), scale), view, rng)
 
-        return draw_sample(cut, self._channels, self._settings, rng)
+        return draw_sample(cut, self._channels, self.settings, rng)
 
     def validation(self) -> list[Sample]:
         if self.held_out is None:
@@ -224,7 +174,7 @@ class _Part:
         self, objects: "_Objects", view: View, rng: np.random.Generator
     ) -> LabelledImage:
         """Return a window that holds an object of one class, with little mirrored ground."""
-        index, middle, length, scale = objects.choose(self._settings.window_scales, rng)
+        index, middle, length, scale = objects.choose(self.settings.window_scales, rng)
         labelled = self._image(index, scale)
         sides, size = np.array(labelled.image.shape[1::-1]), self._window
         slack = max(size * scale - length, size * scale / 4) / 2
@@ -261,7 +211,7 @@ class _Objects:
             len(lengths[index]) ** -0.7 * (1 if _is_whole(item, images[index]) else 0.1)
             for index, item in found
         ]
-        self._limits = np.cumsum(_shares(weights))
+        self._limits = np.cumsum(shares(weights))
 
     def is_too_small(self, index: int, scale: float) -> bool:
         """Tell whether the median object of an image would be shorter than `least`."""
@@ -286,10 +236,6 @@ class _Objects:
 def _is_whole(item: CocoObject, image: CocoImage) -> bool:
     left, top, right, bottom = item.bounds
     return min(left, top, image.size[0] - right, image.size[1] - bottom) > 1
-
-
-def _shares(weights: Sequence[float]) -> NDArray[np.float64]:
-    return np.divide(weights, math.fsum(weights), dtype=np.float64)
 
 
 def _channels_for(classes: Sequence[str], trained: Sequence[Channel]) -> tuple[Channel, ...]:

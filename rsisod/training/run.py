@@ -19,6 +19,7 @@ from rsisod.models.export import export_onnx
 from rsisod.models.file import load_trained, save_model
 from rsisod.models.locate import is_architecture, run_files
 from rsisod.models.metadata import ModelInfo
+from rsisod.models.prompts import is_outline_model
 from rsisod.paths import StrPath
 from rsisod.progress import Reporter
 from rsisod.training.averaging import average_models
@@ -34,6 +35,7 @@ from rsisod.training.data_options import DataOptions
 from rsisod.training.fit import can_preload, choose_accelerator, create_task, fit
 from rsisod.training.folder import RunFolder
 from rsisod.training.image_source import ImageSource
+from rsisod.training.prompt_source import PromptSource
 from rsisod.training.result import TrainingResult
 from rsisod.training.samples import SampleSource
 from rsisod.training.start import keep_statistics, starting_point, with_channels, with_detection
@@ -259,12 +261,15 @@ def _default_folder(config: Config) -> Path:
 def _open_source(
     data: DataOptions, config: Config, info: ModelInfo, accelerator: str, reporter: Reporter
 ) -> SampleSource:
+    outlines = is_outline_model(info.channels)
+    if data.images and outlines:
+        raise InputError("a model that outlines learns from COCO annotations: give --dataset")
     if data.images:
         from rsisod.training.scene_source import SceneSource
 
         return SceneSource(data, config, info, reporter)
     sets = config.data if data.dataset is None else {os.fspath(data.dataset): DataSet()}
-    source = ImageSource(sets, data.root, config, info, reporter)
+    source = (PromptSource if outlines else ImageSource)(sets, data.root, config, info, reporter)
     usual = 0 if accelerator == "cpu" else 2  # A GPU outruns the decoding.
     if can_preload(config, accelerator):
         source.preload(2**30 * (usual if config.cache_gb is None else config.cache_gb))
