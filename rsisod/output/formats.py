@@ -18,10 +18,11 @@ from pyogrio.errors import DataLayerError, DataSourceError
 from pyogrio.util import vsi_path
 
 from rsisod.output.spool import Spool
+from rsisod.vector.objects import Schema
 from rsisod.vector.reprojection import cut_at_antimeridian
 
 FAILURES = (DataLayerError, DataSourceError)
-ARROW_TYPES = {float: pa.float64(), bool: pa.bool_(), object: pa.string()}
+ARROW_TYPES = {float: pa.float64(), int: pa.int64(), bool: pa.bool_(), object: pa.string()}
 
 
 def write_format(
@@ -100,6 +101,7 @@ def _write_with_gdal(
 ) -> None:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "'crs' was not provided")
+        warnings.filterwarnings("ignore", "Normalized/laundered")  # a Shapefile's short names
         pyogrio.write_arrow(
             pa.RecordBatchReader.from_batches(_arrow_schema(spool), _batches(spool)),
             path,
@@ -113,13 +115,13 @@ def _write_with_gdal(
         )
     # GDAL does not report every write that fails while it closes a file, so read the file back.
     with pyogrio.open_arrow(path, use_pyarrow=True, batch_size=8192) as (_, reader):
-        count = sum(_count_whole(batch, len(spool.schema) + 1) for batch in reader)
+        count = sum(_count_whole(batch, spool.schema) for batch in reader)
     if count != spool.count:
         raise OSError(f"only {count} of {spool.count} objects reached the disk")
 
 
-def _count_whole(batch: pa.RecordBatch, columns: int) -> int:
-    """Count the rows that have their last attribute and their geometry, which follows it."""
-    if batch.num_columns < columns:
+def _count_whole(batch: pa.RecordBatch, schema: Schema) -> int:
+    """Count the rows that have a geometry, and the last attribute that is never null."""
+    if batch.num_columns <= len(schema):
         return 0
-    return len(batch.select([columns - 2, columns - 1]).drop_null())
+    return len(batch.select([list(schema).index("scene"), len(schema)]).drop_null())

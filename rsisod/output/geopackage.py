@@ -27,7 +27,7 @@ from rsisod.output.style import STYLE_PREFIX, Style
 
 APPLICATION_ID = int.from_bytes(b"GPKG")
 VERSION = 10300
-SQL_TYPES = {float: "REAL", bool: "BOOLEAN", object: "TEXT"}
+SQL_TYPES = {float: "REAL", int: "INTEGER", bool: "BOOLEAN", object: "TEXT"}
 RESERVED_PREFIXES = ("gpkg", "rtree_", "sqlite_")
 # Seconds to wait for another program's lock: briefly before the work, longer once it is done.
 WAIT_BEFORE, WAIT_AFTER = 2, 30
@@ -141,7 +141,7 @@ def _drop_layer(database: sqlite3.Connection, layer: str) -> None:
 
 
 def _create_layer(database: sqlite3.Connection, spool: Spool, layer: str, srs_id: int) -> None:
-    fields = ", ".join(f"{name} {SQL_TYPES[kind]}" for name, kind in spool.schema.items())
+    fields = ", ".join(f"{quote(name)} {SQL_TYPES[kind]}" for name, kind in spool.schema.items())
     database.execute(
         f"CREATE TABLE main.{quote(layer)} "
         f"(fid INTEGER PRIMARY KEY AUTOINCREMENT NOT NULL, geom POLYGON, {fields})"
@@ -149,7 +149,7 @@ def _create_layer(database: sqlite3.Connection, spool: Spool, layer: str, srs_id
     # A geometry is WKB behind a header: magic, version, flags (little-endian, no envelope), CRS.
     database.execute(
         f"INSERT INTO main.{quote(layer)} SELECT NULL, CAST(? || wkb AS BLOB), "
-        f"{', '.join(spool.schema)} FROM spool.objects ORDER BY {ORDER}",
+        f"{spool.columns} FROM spool.objects ORDER BY {ORDER}",
         (struct.pack("<2sBBi", b"GP", 0, 1, srs_id),),
     )
     # The identifier is a unique title, which another layer may hold already.

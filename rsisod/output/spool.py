@@ -17,10 +17,15 @@ BATCH_ROWS = 8192
 
 
 class Spool:
-    """An SQLite table of objects that reads back in one order, however they arrived."""
+    """An SQLite table of objects that reads back in one order, however they arrived.
+
+    Attributes:
+        columns: What the table calls the schema's columns, as SQL. A user's names may be any text.
+    """
 
     def __init__(self, path: Path, crs: CRS | None, schema: Schema) -> None:
         self.schema = schema
+        self.columns = ", ".join(f"column{number}" for number in range(len(schema)))
         self.path = path
         self.crs = crs
         self.count = 0
@@ -30,7 +35,7 @@ class Spool:
             f"""
             PRAGMA journal_mode = MEMORY;
             PRAGMA synchronous = OFF;
-            CREATE TABLE objects ({ORDER}, {", ".join([*BOUNDS, *self.schema])}, wkb);
+            CREATE TABLE objects ({ORDER}, {", ".join(BOUNDS)}, {self.columns}, wkb);
             CREATE INDEX reading_order ON objects ({ORDER});
             """
         )
@@ -54,13 +59,19 @@ class Spool:
     def batches(self) -> Iterator[dict[str, np.ndarray[Any, Any]]]:
         """Yield the columns and `geometry`, as WKB, a few thousand rows at a time."""
         kinds = {**self.schema, "geometry": object}
-        rows = self._database.execute(
-            f"SELECT {', '.join(self.schema)}, wkb FROM objects ORDER BY {ORDER}"
-        )
+        rows = self._database.execute(f"SELECT {self.columns}, wkb FROM objects ORDER BY {ORDER}")
         while batch := rows.fetchmany(BATCH_ROWS):
             columns = zip(kinds.items(), zip(*batch, strict=True), strict=True)
-            yield {name: np.array(values, kind) for (name, kind), values in columns}
+            yield {name: _as_array(values, kind) for (name, kind), values in columns}
 
     def close(self) -> None:
         """Release the file."""
         self._database.close()
+
+
+def _as_array(values: tuple[Any, ...], kind: type[object]) -> np.ndarray[Any, Any]:
+    """Return a column in its own type, or as objects if that has no room for its nulls."""
+    if kind in (int, bool) and None in values:
+        convert: Any = kind
+        return np.array([None if value is None else convert(value) for value in values], object)
+    return np.array(values, kind)

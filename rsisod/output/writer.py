@@ -13,7 +13,7 @@ from rsisod.output.staging import check_file, publish, staging, writing
 from rsisod.output.style import style_for
 from rsisod.paths import StrPath
 from rsisod.scene import Georeference
-from rsisod.vector.objects import Objects, schema_of
+from rsisod.vector.objects import Objects, Schema, schema_of
 
 DRIVERS = {
     ".gpkg": "GPKG",
@@ -69,6 +69,7 @@ def open_writer(
     classes: Sequence[str],
     overwrite: bool,
     metadata: dict[str, str],
+    more_columns: Schema | None = None,
 ) -> Iterator[Writer]:
     """Stream objects to a layer, which appears, whole, only if the block ends without error.
 
@@ -79,6 +80,7 @@ def open_writer(
         classes: The classes that its style shows.
         overwrite: Whether to replace the file or, in a GeoPackage, the layer.
         metadata: Items to store with the layer, where the format has room for them.
+        more_columns: Those that the objects have beyond the usual ones.
 
     Raises:
         OutputError: The output cannot be written. What was there before is unchanged.
@@ -95,7 +97,7 @@ def open_writer(
         crs = CRS.from_epsg(4326)
     with staging(path) as folder:
         with writing(path):
-            spool = Spool(folder / "spool.sqlite", crs, schema_of(georef))
+            spool = Spool(folder / "spool.sqlite", crs, schema_of(georef) | (more_columns or {}))
         with closing(spool):
             yield Writer(path, spool)
             if driver == "GPKG":

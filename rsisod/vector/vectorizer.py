@@ -18,12 +18,12 @@ from rsisod.scene.block import coarsened
 from rsisod.vector.corners import OWNER, Geometries, X, Y, pack, select, to_polygons
 from rsisod.vector.joining import Joined, Joiner
 from rsisod.vector.labelling import label_block, layers_of, margin_for
-from rsisod.vector.measures import LONGEST_EDGE_PIXELS, Ground, measure_plane, rectangle_sides
+from rsisod.vector.measures import rectangle_sides
 from rsisod.vector.merging import Merger
 from rsisod.vector.objects import Objects
 from rsisod.vector.outlines import ATTRIBUTES, Outlines
-from rsisod.vector.polygons import largest_part, repair, without_specks
-from rsisod.vector.reprojection import unwrap
+from rsisod.vector.placement import Placement
+from rsisod.vector.polygons import largest_part, without_specks
 from rsisod.vector.simplification import simplify, smooth
 from rsisod.vector.tracing import SCORE_SCALE, Pieces, trace
 
@@ -105,7 +105,7 @@ class Vectorizer:
         }
         self._perimeter = 2 * (region.width + region.height)
         self._frame = shapely.box(0, 0, georef.width, georef.height)
-        self._ground = Ground(georef, georef.crs) if georef.crs and georef.on_earth else None
+        self._placement = Placement(georef)
         must_merge = len(scales) > 1 or len(layers_of(channels)) > 1
         self._merger = Merger(channels) if must_merge else None
         self._lock = Lock()
@@ -201,19 +201,14 @@ class Vectorizer:
         if self._options.classes is None:
             outlines = outlines.select(~self._is_open_water(outlines))
         self._fill_specks(outlines)
-        if self._ground and len(outlines.attributes):
-            polygons, clipped = self._ground.clip(outlines.polygons)
-            outlines.attributes["exposed"] += clipped
-            outlines = Outlines(polygons, outlines.attributes).select(~shapely.is_empty(polygons))
-        polygons, attributes = outlines
+        polygons, clipped = self._placement.clip(outlines.polygons)
+        outlines.attributes["exposed"] += clipped
+        on_earth = ~shapely.is_empty(polygons)
+        polygons, attributes = Outlines(polygons, outlines.attributes).select(on_earth)
         if not len(attributes):
             return Objects.empty(self._georef)
         symmetric = self._each("symmetric", attributes).astype(bool)
-        measures = (
-            self._ground.measure(polygons, symmetric)
-            if self._ground
-            else measure_plane(polygons, symmetric, self._georef)
-        )
+        measures = self._placement.measure(polygons, symmetric)
         columns = {
             "class": self._each("class_name", attributes).astype(object),
             "score": attributes["score"],
@@ -224,7 +219,7 @@ class Vectorizer:
         }
         # Objects of two classes can start at one pixel, and their order must not be chance.
         position = np.column_stack([attributes["position"], attributes["channel"]])
-        objects = Objects(self._georef.crs, self._to_map(polygons), columns, position)
+        objects = Objects(self._georef.crs, self._placement.to_map(polygons), columns, position)
         low, high = self._options.min_area or 0, self._options.max_area
         # A null area compares as False, so it stays.
         keep = ~(measures["area_m2"] < low)
@@ -247,12 +242,3 @@ class Vectorizer:
         with self._lock:
             self.open_water += int(np.count_nonzero(found))
         return np.asarray(found)
-
-    def _to_map(self, outlines: Geometries) -> Geometries:
-        georef = self._georef
-        if georef.transform is not None:
-            return repair(shapely.transform(outlines, georef.to_map))
-        mapped = shapely.transform(shapely.segmentize(outlines, LONGEST_EDGE_PIXELS), georef.to_map)
-        if georef.crs is not None and georef.crs.is_geographic:
-            mapped = unwrap(mapped, georef.crs)
-        return repair(mapped)
