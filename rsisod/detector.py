@@ -12,12 +12,13 @@ from typing import TYPE_CHECKING, Self
 
 from rasterio.windows import Window
 
-from rsisod.errors import InputError, needs_extra
+from rsisod.errors import InputError, ModelError, needs_extra
 from rsisod.inference.devices import allowed_cores
 from rsisod.inference.runtimes import open_runtime
 from rsisod.inputs import LayerLike
 from rsisod.models.locate import locate_model
 from rsisod.models.metadata import ModelInfo
+from rsisod.models.prompts import is_outline_model
 from rsisod.options import (
     DEFAULT_MODEL,
     DetectOptions,
@@ -35,7 +36,7 @@ from rsisod.pipeline.provenance import describe_run
 from rsisod.pipeline.results import Results, check_detection
 from rsisod.pipeline.summary import Summary
 from rsisod.progress import Reporter
-from rsisod.scene import Scene, find_sources
+from rsisod.scene import Scene, Source, find_sources
 from rsisod.scene.aoi import reading_aoi_once
 from rsisod.scene.opening import only_source
 from rsisod.vector import Objects
@@ -71,7 +72,7 @@ class Detector:
         scheduler: str | None = None,
     ) -> None:
         self._options = options = ModelOptions.pick(locals())
-        files = locate_model(options.model)
+        self._files = files = locate_model(options.model)
         # With a scheduler the device is the workers'; here the model is only read and checked.
         here = "cpu" if options.scheduler else options.device
         self.runtime = runtime = open_runtime(files, here, options.window, allowed_cores())
@@ -80,6 +81,12 @@ class Detector:
         self._resources = ExitStack()
         self._resources.callback(runtime.close)
         self._closed = False
+        if is_outline_model(self.info.channels):
+            self.close()
+            raise ModelError(
+                f"{options.model} outlines a given box or point and finds nothing itself: "
+                "use rsisod outline"
+            )
         run = partial(run_blocks, runtime, runtime.blocks_at_once)
         self._runner = Runner(run, runtime.description, runtime.block_height)
         if options.scheduler:
@@ -106,6 +113,9 @@ class Detector:
         scene: StrPath | Iterable[StrPath],
         *,
         out: StrPath | None = None,
+        like: LayerLike | None = None,
+        unlike: LayerLike | None = None,
+        save_model: StrPath | None = None,
         classes: Sequence[str] | None = None,
         threshold: float | None = None,
         min_score: float | None = None,
@@ -132,6 +142,7 @@ class Detector:
         """Find the objects in a raster's path or URL, a folder of rasters, or several of these.
 
         With `out`, an interrupted call can be resumed. `reporter` receives messages and progress.
+        With `like`, it first learns from those polygons, which may lie outside `aoi`.
 
         Returns:
             One row an object, in the first scene's CRS. Among several scenes, one that cannot be
@@ -164,9 +175,26 @@ class Detector:
         keep: bool = False,
     ) -> Summary:
         """Do the work of `detect`. Without `keep`, objects only stream to the outputs."""
-        info, reading = self._info_with(options), reading_aoi_once(ReadOptions.pick(vars(options)))
+        self._check_open()
         sources = find_sources(scenes, crs=options.crs)
         check_detection(sources, options)
+        if options.like is None:
+            return self._run(sources, options, reporter, keep)
+        from rsisod.fewshot.learning import learn, model_file
+
+        learned = learn(self._files.onnx, self.info, sources, options, reporter)
+        with (
+            model_file(learned, options.save_model, options.overwrite) as path,
+            Detector(
+                path, device=self._options.device, scheduler=self._options.scheduler
+            ) as detector,
+        ):
+            return detector._run(sources, options, reporter, keep)
+
+    def _run(
+        self, sources: Sequence[Source], options: DetectOptions, reporter: Reporter, keep: bool
+    ) -> Summary:
+        info, reading = self._info_with(options), reading_aoi_once(ReadOptions.pick(vars(options)))
         metadata = describe_run(self._options.model, self._sha256, info, options)
         count, announced = len(sources), False
 
@@ -247,7 +275,10 @@ class Detector:
             blocks = chain.from_iterable(run(p, p.boxes(height), lambda _: None) for p in passes)
             return Prediction.gather(scene, region, passes, blocks)
 
-    def _info_with(self, options: WindowOptions) -> ModelInfo:
+    def _check_open(self) -> None:
         if self._closed:
             raise InputError("this Detector is closed: make a new one")
+
+    def _info_with(self, options: WindowOptions) -> ModelInfo:
+        self._check_open()
         return replace(self.info, **WindowOptions.pick(vars(options)).given())

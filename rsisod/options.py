@@ -355,7 +355,28 @@ class OutputOptions(LayerOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class DetectOptions(WindowOptions, ReadOptions, ObjectOptions, OutputOptions):
+class ExampleOptions(Options):
+    """The examples to learn from, in place of the model's own classes."""
+
+    like: LayerLike | None = option(
+        "FILE", "Find all objects like these few polygons.", geometry=True
+    )
+    unlike: LayerLike | None = option(
+        "FILE", "Polygons of what --like should not find.", geometry=True
+    )
+    save_model: Path | None = option("OUT.onnx", "Keep what --like learned, as a --model.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.like is None and (self.save_model or self.unlike is not None):
+            flag = "--save-model" if self.save_model else "--unlike"
+            raise InputError(f"{flag} needs examples to learn from: give them with --like")
+        if self.save_model and self.save_model.suffix.lower() != ".onnx":
+            raise InputError("--save-model writes an ONNX file: end its name with .onnx")
+
+
+@dataclass(frozen=True, kw_only=True)
+class DetectOptions(WindowOptions, ReadOptions, ExampleOptions, ObjectOptions, OutputOptions):
     """The options of one detection with a loaded model."""
 
 

@@ -17,6 +17,7 @@ LAYERS = [
     ["api", "training"],
     ["evaluation"],
     ["detector", "datasets"],
+    ["fewshot"],
     ["pipeline"],
     ["output", "inference"],
     ["vector", "models"],
@@ -89,7 +90,8 @@ def test_vector_opens_no_file():
     ("modules", "absent"),
     [
         ("rsisod.cli", "numpy"),
-        ("rsisod.api", "torch scipy cv2 pydantic geopandas"),
+        ("rsisod.api", "torch scipy cv2 pydantic geopandas onnx"),
+        ("rsisod.fewshot.learning", "torch scipy cv2 pydantic"),
         pytest.param(
             "rsisod.training.task, rsisod.models.export, rsisod.inference.runtimes.torch_runtime",
             "rasterio shapely pyproj geopandas",

@@ -1,7 +1,7 @@
 """The `info` command."""
 
 import platform
-from contextlib import suppress
+from contextlib import closing, suppress
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -86,20 +86,23 @@ def _installation() -> dict[str, Any]:
 
 
 def _model_info(model: str) -> "ModelInfo":
-    from rsisod.detector import Detector
+    from rsisod.inference import load_runtime
 
-    with Detector(model, device="cpu") as detector:
-        return detector.info
+    with closing(load_runtime(model, "cpu")) as runtime:
+        return runtime.info
 
 
 def _model(name: str) -> dict[str, Any]:
+    from rsisod.models.prompts import is_outline_model
+
     if name not in BUNDLED:
         return {"name": name, "bundled": False}
     info = _model_info(name)
     # A model of format 1 names its one data set, and EORSSD states no terms.
     only = {"name": info.provenance.get("data"), "terms": "none stated"}
     sources = info.provenance.get("sources", [only])
-    return {"name": name, "bundled": True, "classes": info.classes, "sources": sources}
+    task, classes = ("outline", ()) if is_outline_model(info.channels) else ("detect", info.classes)
+    return {"name": name, "bundled": True, "task": task, "classes": classes, "sources": sources}
 
 
 def _describe(facts: dict[str, Any]) -> str:
@@ -113,6 +116,9 @@ def _describe(facts: dict[str, Any]) -> str:
     }
     lines = [f"{label:10} {', '.join(values)}" for label, values in rows.items()]
     for model in (model for model in facts["models"] if model["bundled"]):
-        lines.append(f"\n{model['name']} finds {', '.join(model['classes'])}. It learned from:")
+        does = f"finds {', '.join(model['classes'])}"
+        if model["task"] == "outline":
+            does = "outlines the object in a box or under a point"
+        lines.append(f"\n{model['name']} {does}. It learned from:")
         lines += [f"  {source['name']} (terms: {source['terms']})" for source in model["sources"]]
     return "\n".join(lines)

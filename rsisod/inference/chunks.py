@@ -23,6 +23,7 @@ class Chunks:
     """The square chunks of a scene that one block needs. Earlier blocks read those not `owned`."""
 
     scene: Imagery
+    bands: int
     patches: dict[Cell, Future[Patch]]
     owned: list[Cell]
 
@@ -52,7 +53,7 @@ class Chunks:
         return valid
 
     def _read(self, box: Window) -> Patch:
-        rgb = np.zeros((3, box.height, box.width), np.uint8)
+        rgb = np.zeros((self.bands, box.height, box.width), np.uint8)
         for patch, target, source in self._parts(box):
             rgb[:, *target] = patch.rgb[:, *source]
         return Patch(rgb, self.validity(box))
@@ -69,8 +70,8 @@ class Chunks:
 class ChunkPlanner:
     """Shares out the reading among blocks, and keeps only the chunks that lie ahead."""
 
-    def __init__(self, scene: Imagery) -> None:
-        self._scene = scene
+    def __init__(self, scene: Imagery, bands: int) -> None:
+        self._scene, self._bands = scene, bands
         self._column = -1
         self._ahead: dict[Cell, Future[Patch]] = {}
 
@@ -86,7 +87,7 @@ class ChunkPlanner:
         needed.update(filter(self._in_aoi, _chunks(*spans(box))))
         owned = sorted(needed - self._ahead.keys())
         self._ahead.update((cell, Future()) for cell in owned)
-        return Chunks(self._scene, {cell: self._ahead[cell] for cell in needed}, owned)
+        return Chunks(self._scene, self._bands, {cell: self._ahead[cell] for cell in needed}, owned)
 
     def _in_aoi(self, cell: Cell) -> bool:
         return self._scene.touches(Window(cell[1] * CHUNK, cell[0] * CHUNK, CHUNK, CHUNK))

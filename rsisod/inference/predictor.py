@@ -63,7 +63,7 @@ class Predictor:
         self._levels = {
             scale: Level(scene, runtime, scale, info.overlap) for scale in self._channels
         }
-        self._chunks = ChunkPlanner(scene)
+        self._chunks = ChunkPlanner(scene, info.input.count)
         self._latest: dict[Key, Future[Map | None]] = {}
         self._stop = Event()
 

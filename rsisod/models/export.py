@@ -14,10 +14,8 @@ from torch import Tensor, nn
 from rsisod.errors import ModelError
 from rsisod.models.alnet import ALNet
 from rsisod.models.base import Network
-from rsisod.models.metadata import ModelInfo
+from rsisod.models.metadata import GRAPH_PREFIX, ModelInfo
 from rsisod.output.staging import replacing
-
-GRAPH_PREFIX = "network."  # Begins the names that only the graph uses.
 
 
 class _Probability(nn.Module):

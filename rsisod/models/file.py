@@ -11,10 +11,9 @@ from safetensors.torch import save
 
 from rsisod.errors import ModelError
 from rsisod.models.base import Network
-from rsisod.models.export import GRAPH_PREFIX
 from rsisod.models.factory import build_network
 from rsisod.models.locate import locate_model
-from rsisod.models.metadata import ModelInfo
+from rsisod.models.metadata import GRAPH_PREFIX, ModelInfo
 from rsisod.output.staging import replacing
 
 _Contents = tuple[dict[str, torch.Tensor], dict[str, str]]

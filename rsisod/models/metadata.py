@@ -9,15 +9,35 @@ from rsisod.channels import Channel, class_names, require
 from rsisod.errors import InputError, ModelError
 from rsisod.options import MAX_OVERLAP, ModelOptions, ReadOptions, WindowOptions
 
-__all__ = ["Channel", "Fusion", "Input", "ModelInfo", "PixelFusion"]
+__all__ = ["Band", "Channel", "Fusion", "Input", "ModelInfo", "PixelFusion"]
 
 FORMAT_VERSION = 2
 METADATA_KEY = "rsisod"
+GRAPH_PREFIX = "network."  # begins the names that only the graph of an ONNX file uses
 MAX_CHANNELS = 64
 RGB = ("red", "green", "blue")
 
 PixelFusion = Literal["mean", "context", "max", "gate"]
 Fusion = Literal[PixelFusion, "objects"]
+
+
+@dataclass(frozen=True)
+class Band:
+    """A band that a model takes beside the colours.
+
+    Attributes:
+        name: Its description in the scene that the model learned from, which may be empty.
+        dtype: The type of its stored values.
+        range: The stored values that stand for black and white.
+    """
+
+    name: str
+    dtype: str
+    range: tuple[float, float]
+
+    def __post_init__(self) -> None:
+        require(isinstance(self.name, str), "band name", self.name)
+        object.__setattr__(self, "range", ReadOptions(value_range=tuple(self.range)).value_range)
 
 
 @dataclass(frozen=True)
@@ -28,6 +48,8 @@ class Input:
         bands: The order of the colours.
         range: The values that stand for black and white.
         layout: The order of the axes, `NCHW` or `NHWC`.
+        extra: The bands that follow the colours, in the order of the scene's own.
+        grey: Whether the scene must be grey or in colour; None takes either.
 
     Example:
         >>> Input(bands=("blue", "green", "red"), range=(0, 255)).layout
@@ -37,12 +59,21 @@ class Input:
     bands: tuple[str, ...] = RGB
     range: tuple[float, float] = (0.0, 1.0)
     layout: Literal["NCHW", "NHWC"] = "NCHW"
+    extra: tuple[Band, ...] = ()
+    grey: bool | None = None
 
     def __post_init__(self) -> None:
         require(sorted(self.bands) == sorted(RGB), "input bands", self.bands)
         require(self.layout in ("NCHW", "NHWC"), "input layout", self.layout)
         object.__setattr__(self, "bands", tuple(self.bands))
+        extra = (band if isinstance(band, Band) else Band(**band) for band in self.extra)
+        object.__setattr__(self, "extra", tuple(extra))
         object.__setattr__(self, "range", ReadOptions(value_range=self.range).value_range)
+
+    @property
+    def count(self) -> int:
+        """The number of bands."""
+        return len(self.bands) + len(self.extra)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,11 +7,12 @@ from rasterio.windows import Window
 
 from rsisod.errors import SceneError
 from rsisod.inference import grid
-from rsisod.models.metadata import ModelInfo
+from rsisod.models.metadata import Input, ModelInfo
 from rsisod.options import ObjectOptions, ReadOptions
 from rsisod.progress import Reporter
 from rsisod.scene import Imagery, Scene, Source, open_scene
 from rsisod.scene.block import coarsened
+from rsisod.scene.extra_bands import extra_bands, is_grey, with_extra_bands
 from rsisod.vector import Tracer
 
 SMALLEST_SCENE = 64  # pixels; at a coarser scale, a finer pass sees the whole scene as well
@@ -89,11 +90,38 @@ def open_for_model(
         return ReadOptions.pick(vars(options) | changes)
 
     try:
-        return open_scene(source, options, reporter, adapt)
+        scene = open_scene(source, options, reporter, adapt)
     except SceneError as error:
         if "--bands" in str(error) and (note := trained_reading(given, info)):
             raise SceneError(f"{error}. {note}") from None
         raise
+    return _with_bands_of(info.input, scene)
+
+
+def _with_bands_of(takes: Input, scene: Scene) -> Scene:
+    """Add the bands that a model takes beside the colours, and refuse a scene that has others."""
+    remedy = "give a scene with the same bands, or learn again on this one with --like"
+    if takes.grey not in (None, is_grey(scene)):
+        own, other = ("grey", "in colour") if takes.grey else ("in colour", "grey")
+        raise SceneError(f"{scene.name} is {other}, and the model's examples were {own}: {remedy}")
+    if not takes.extra:
+        return scene
+    names, dtype = list(extra_bands(scene).values()), scene.summary()["dtype"]
+    if len(names) != len(takes.extra) or any(
+        band.dtype != dtype or (name and band.name and name.lower() != band.name.lower())
+        for name, band in zip(names, takes.extra, strict=True)
+    ):
+        wanted = _listed([band.name for band in takes.extra], takes.extra[0].dtype)
+        raise SceneError(
+            f"beside its colours, {scene.name} has {_listed(names, dtype)}, and the model takes "
+            f"{wanted}: {remedy}"
+        )
+    return with_extra_bands(scene, [band.range for band in takes.extra])
+
+
+def _listed(names: list[str], dtype: str) -> str:
+    text = f"{len(names)} {dtype} band{'s' * (len(names) > 1)}" if names else "no band"
+    return f"{text} ({', '.join(names)})" if names and all(names) else text
 
 
 def _resolution_for(info: ModelInfo, own: float) -> float | None:

@@ -24,15 +24,17 @@ from rsisod.scene import Georeference, Scene, Source, layer_files
 from rsisod.vector import Objects, Pieces, Vectorizer
 
 
-def check_outputs(outputs: OutputOptions, inputs: Collection[Path]) -> None:
+def check_outputs(
+    outputs: OutputOptions, inputs: Collection[Path], model: Path | None = None
+) -> None:
     """Refuse, before any work is done, whatever cannot or must not be written."""
-    files = [path for path in (outputs.out, outputs.saliency, outputs.preview) if path]
+    files = [path for path in (outputs.out, outputs.saliency, outputs.preview, model) if path]
     if any(re.match(r"/vsi\w+[/?]|[\w+]{2,}:/", path.as_posix()) for path in files):
         # Not repeated in the message, as it may hold a token.
         raise OutputError("an output cannot be a URL: write to a local path, then upload it")
     if outputs.out:
         check_output(outputs.out, layer=outputs.layer, overwrite=outputs.overwrite, inputs=inputs)
-    for path in filter(None, (outputs.saliency, outputs.preview)):
+    for path in filter(None, (outputs.saliency, outputs.preview, model)):
         check_file(path, overwrite=outputs.overwrite, inputs=inputs)
     if len({path.resolve() for path in files}) < len(files):
         raise InputError("two outputs have the same path: give each its own")
@@ -48,7 +50,9 @@ def check_detection(sources: Sequence[Source], options: DetectOptions) -> None:
             f"these files make {len(sources)}: leave it out, or run them one at a time"
         )
     inputs = [file for source in sources for file in source.files]
-    check_outputs(options, [*inputs, *layer_files(options.aoi)])
+    for layer in options.aoi, options.like, options.unlike:
+        inputs += layer_files(layer)
+    check_outputs(options, inputs, options.save_model)
 
 
 class Results(ExitStack):

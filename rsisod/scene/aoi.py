@@ -95,6 +95,13 @@ def _areas(aoi: LayerLike) -> "GeoDataFrame":
     return layer
 
 
+def named_aoi(layer: LayerLike, name: str) -> "GeoDataFrame":
+    """Return a layer of another option as an AOI, which messages call `name`."""
+    areas = _areas(layer)
+    areas.attrs[_NAME] = name
+    return areas
+
+
 def reading_aoi_once(options: ReadOptions) -> ReadOptions:
     """Return options with which any number of scenes share one reading of the AOI."""
     return options if options.aoi is None else replace(options, aoi=_areas(options.aoi))

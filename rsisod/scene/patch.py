@@ -30,7 +30,7 @@ def fill_invalid(patch: Patch) -> NDArray[np.uint8]:
     if valid.all() or not valid.any():
         return rgb
     rgb, valid = rgb.copy(), valid.copy()
-    flat, width = rgb.reshape(3, -1), valid.shape[1]
+    flat, width = rgb.reshape(len(rgb), -1), valid.shape[1]
     # Pixels with no data in their row or column are reached in a second round.
     while not valid.all():
         places = np.flatnonzero(~valid & (valid.any(axis=1, keepdims=True) | valid.any(axis=0)))

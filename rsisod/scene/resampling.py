@@ -40,8 +40,8 @@ def resized(source: Grid, width: int, height: int) -> Grid:
         rows = _taps(window.row_off, window.height, height, source.height)
         rgb, valid = source.read(Window(cols.start, rows.start, cols.length, rows.length))
         sums = _weigh(_weigh(np.concatenate([rgb, valid[None]]), rows, axis=1), cols, axis=2)
-        valid = sums[3] >= 0.5
-        return Patch(np.rint(sums[:3] / np.maximum(sums[3], 0.5) * valid).astype(np.uint8), valid)
+        valid = sums[-1] >= 0.5
+        return Patch(np.rint(sums[:-1] / np.maximum(sums[-1], 0.5) * valid).astype(np.uint8), valid)
 
     cost = max(source.width * source.height / (width * height), 1)
     return Grid(width, height, lambda window: _in_pieces(read, window, cost))

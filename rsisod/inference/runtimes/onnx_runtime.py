@@ -1,10 +1,11 @@
 """Models in ONNX files, run by ONNX Runtime."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from pathlib import Path
 from threading import Event
+from typing import Any
 
 import numpy as np
 import onnxruntime
@@ -34,6 +35,24 @@ def cuda_obstacle() -> str | None:
     return "an .onnx file needs onnxruntime-gpu for CUDA: install it, or pass the run's folder"
 
 
+def open_session(
+    model: Path | bytes, sizes: Mapping[Any, int] | None, threads: int, cuda: bool = False
+) -> onnxruntime.InferenceSession:
+    """Open a model for input of these `sizes` by axis, or without them only to look at it."""
+    options = onnxruntime.SessionOptions()
+    if sizes is None:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    # Known sizes let it fold the arithmetic of shapes, and choose faster kernels.
+    for axis, size in (sizes or {}).items():
+        if isinstance(axis, str):
+            options.add_free_dimension_override_by_name(axis, size)
+    options.intra_op_num_threads = threads
+    options.enable_mem_pattern = False  # it costs memory, and gains little time
+    options.log_severity_level = 4  # errors reach the user as exceptions
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    return onnxruntime.InferenceSession(model, options, [CUDA, CPU] if cuda else [CPU])
+
+
 class OnnxRuntime(Runtime):
     """Runs windows side by side, each on a thread of its own.
 
@@ -55,7 +74,7 @@ class OnnxRuntime(Runtime):
         self.info = self._complete(stored, window)
         self._batch = _fixed(self._input.shape[0]) or 1
         streams = math.ceil(cores / math.ceil((self.info.window / STREAM_WINDOW) ** 2))
-        sizes = self._batch, 3, self.info.window, self.info.window
+        sizes = self._batch, self._takes.count, self.info.window, self.info.window
         free = dict(zip(self._channels_first(self._input.shape), sizes, strict=True))
         self._session = self._open(free, cuda, threads=cores - streams + 1)
         if CUDA in self._session.get_providers():
@@ -83,8 +102,8 @@ class OnnxRuntime(Runtime):
         self._streams.shutdown()
 
     def _infer(self, windows: Sequence[NDArray[np.uint8]]) -> Map:
-        _, height, width = windows[0].shape
-        images = np.empty((self._batch, 3, height, width), np.float32)
+        bands, height, width = windows[0].shape
+        images = np.empty((self._batch, bands, height, width), np.float32)
         images[len(windows) :] = 0
         for image, window in zip(images, windows, strict=False):
             np.divide(window, np.float32(255), out=image)
@@ -110,7 +129,7 @@ class OnnxRuntime(Runtime):
     def _as_declared(self, images: NDArray[np.float32]) -> NDArray[np.float32]:
         """Turn N×3×H×W RGB in 0..1 into the input that the file declares."""
         takes = self._takes
-        if takes == Input():
+        if (takes.bands, takes.range, takes.layout) == (RGB, (0, 1), "NCHW"):
             return images
         black, white = takes.range
         images = images[:, [RGB.index(band) for band in takes.bands]] * (white - black) + black
@@ -122,20 +141,8 @@ class OnnxRuntime(Runtime):
     def _open(
         self, sizes: dict[object, int] | None, cuda: bool, threads: int
     ) -> onnxruntime.InferenceSession:
-        """Open the model for input of these `sizes` by axis, or without them only to look at it."""
-        options = onnxruntime.SessionOptions()
-        if sizes is None:
-            options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        # Known sizes let it fold the arithmetic of shapes, and choose faster kernels.
-        for axis, size in (sizes or {}).items():
-            if isinstance(axis, str):
-                options.add_free_dimension_override_by_name(axis, size)
-        options.intra_op_num_threads = threads
-        options.enable_mem_pattern = False  # it costs memory, and gains little time
-        options.log_severity_level = 4  # errors reach the user as exceptions
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         try:
-            return onnxruntime.InferenceSession(self._path, options, [CUDA, CPU] if cuda else [CPU])
+            return open_session(self._path, sizes, threads, cuda)
         except Exception as error:
             raise ModelError(
                 f"{self._path} is not a usable ONNX model: export it again ({error})"
@@ -146,7 +153,7 @@ class OnnxRuntime(Runtime):
         if len(inputs) != 1 or len(outputs) != 1:
             raise self._unfit(f"has {len(inputs)} input(s) and {len(outputs)} output(s)")
         for role, tensor, channels in (
-            ("input", inputs[0], 3),
+            ("input", inputs[0], self._takes.count),
             ("output", outputs[0], self._channels),
         ):
             if role == "output" and not tensor.shape:

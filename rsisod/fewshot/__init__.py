@@ -1,0 +1,1 @@
+"""Learning a model from a few example polygons, without torch: `detect --like`."""
