@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from rsisod.api import detect, vectorize
     from rsisod.detector import Detector
     from rsisod.evaluation import evaluate
+    from rsisod.plotting import plot
     from rsisod.training import train
 else:
     __getattr__ = lazy_attributes(
@@ -24,6 +25,7 @@ else:
         Detector=".detector",
         detect=".api",
         vectorize=".api",
+        plot=".plotting",
         train=".training",
         evaluate=".evaluation",
     )
@@ -36,6 +38,11 @@ __all__ = [
     "__version__",
     "detect",
     "evaluate",
+    "plot",
     "train",
     "vectorize",
 ]
+
+
+def __dir__() -> list[str]:
+    return __all__

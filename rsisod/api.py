@@ -3,12 +3,14 @@
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
+from affine import Affine
+
 from rsisod.detector import Detector
-from rsisod.inputs import LayerLike
+from rsisod.inputs import LayerLike, SceneLike
 from rsisod.options import DEFAULT_MODEL, DetectOptions, ModelOptions, VectorizeOptions, documented
 from rsisod.paths import StrPath
 from rsisod.pipeline.vectorization import vectorize_raster
-from rsisod.progress import Reporter
+from rsisod.progress import Reporter, reporting
 from rsisod.vector import Objects
 
 if TYPE_CHECKING:
@@ -17,7 +19,7 @@ if TYPE_CHECKING:
 
 @documented(ModelOptions, DetectOptions)
 def detect(
-    scene: StrPath | Iterable[StrPath],
+    scene: SceneLike | Iterable[SceneLike],
     *,
     model: StrPath = DEFAULT_MODEL,
     out: StrPath | None = None,
@@ -41,6 +43,7 @@ def detect(
     value_range: tuple[float, float] | None = None,
     nodata: float | None = None,
     crs: str | None = None,
+    transform: Affine | None = None,
     scales: Sequence[int] | None = None,
     overlap: int | None = None,
     window: int | None = None,
@@ -63,7 +66,7 @@ def detect(
     given = dict(locals())
     options = DetectOptions.pick(given)
     with Detector(**vars(ModelOptions.pick(given))) as detector:
-        return detector.detect(scene, **vars(options), reporter=reporter)
+        return detector.detect(scene, **vars(options), transform=transform, reporter=reporter)
 
 
 @documented(VectorizeOptions)
@@ -96,5 +99,6 @@ def vectorize(
         True
     """
     options = VectorizeOptions.pick(locals())
-    summary = vectorize_raster(saliency, options, reporter or Reporter(), keep=True)
+    with reporting(reporter) as reporter:
+        summary = vectorize_raster(saliency, options, reporter, keep=True)
     return Objects.concat(summary.objects).to_frame()

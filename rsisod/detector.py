@@ -1,6 +1,5 @@
 """The detector: a loaded model, and the pipeline from scenes to objects."""
 
-import os
 import warnings
 from collections import deque
 from collections.abc import Iterable, Sequence
@@ -10,12 +9,13 @@ from functools import partial
 from itertools import chain
 from typing import TYPE_CHECKING, Self
 
+from affine import Affine
 from rasterio.windows import Window
 
 from rsisod.errors import InputError, ModelError, needs_extra
 from rsisod.inference.devices import allowed_cores
 from rsisod.inference.runtimes import open_runtime
-from rsisod.inputs import LayerLike
+from rsisod.inputs import LayerLike, SceneLike
 from rsisod.models.locate import locate_model
 from rsisod.models.metadata import ModelInfo
 from rsisod.models.prompts import is_outline_model
@@ -35,8 +35,8 @@ from rsisod.pipeline.prediction import Prediction
 from rsisod.pipeline.provenance import describe_run
 from rsisod.pipeline.results import Results, check_detection
 from rsisod.pipeline.summary import Summary
-from rsisod.progress import Reporter
-from rsisod.scene import Scene, Source, find_sources
+from rsisod.progress import Reporter, counting, reporting
+from rsisod.scene import Scene, Source, find_sources, scene_paths
 from rsisod.scene.aoi import reading_aoi_once
 from rsisod.scene.opening import only_source
 from rsisod.vector import Objects
@@ -110,7 +110,7 @@ class Detector:
     @documented(DetectOptions)
     def detect(
         self,
-        scene: StrPath | Iterable[StrPath],
+        scene: SceneLike | Iterable[SceneLike],
         *,
         out: StrPath | None = None,
         like: LayerLike | None = None,
@@ -133,15 +133,19 @@ class Detector:
         value_range: tuple[float, float] | None = None,
         nodata: float | None = None,
         crs: str | None = None,
+        transform: Affine | None = None,
         scales: Sequence[int] | None = None,
         overlap: int | None = None,
         saliency: StrPath | None = None,
         preview: StrPath | None = None,
         reporter: Reporter | None = None,
     ) -> "GeoDataFrame":
-        """Find the objects in a raster's path or URL, a folder of rasters, or several of these.
+        """Find the objects in one scene or several.
 
-        With `out`, an interrupted call can be resumed. `reporter` receives messages and progress.
+        A scene is a path or URL, a folder of rasters, an open rasterio dataset, a NumPy array, a
+        DataArray, a PIL image or a pystac Item. `transform` and `crs` place an array or an image.
+        With `out`, an interrupted call on files can be resumed. `reporter` receives messages and
+        progress in place of the progress bar; `rsisod.Reporter()` shows nothing.
         With `like`, it first learns from those polygons, which may lie outside `aoi`.
 
         Returns:
@@ -158,8 +162,8 @@ class Detector:
             ['other', 'other']
         """
         options = DetectOptions.pick(locals())
-        scenes = [scene] if isinstance(scene, str | os.PathLike) else list(scene)
-        summary = self.run(scenes, options, reporter or Reporter(), keep=True)
+        with reporting(reporter) as reporter:
+            summary = self.run(scene_paths(scene, transform), options, reporter, keep=True)
         for _, reason in summary.failed:
             warnings.warn(reason, stacklevel=2)
         frame = Objects.concat(summary.objects).to_frame()
@@ -235,7 +239,7 @@ class Detector:
     @documented(ReadOptions, WindowOptions)
     def predict(
         self,
-        scene: StrPath | Scene,
+        scene: SceneLike | Scene,
         *,
         aoi: LayerLike | None = None,
         bbox: Sequence[float] | None = None,
@@ -245,9 +249,11 @@ class Detector:
         value_range: tuple[float, float] | None = None,
         nodata: float | None = None,
         crs: str | None = None,
+        transform: Affine | None = None,
         scales: Sequence[int] | None = None,
         overlap: int | None = None,
         region: Window | None = None,
+        reporter: Reporter | None = None,
     ) -> Prediction:
         """Return the probabilities of one scene or mosaic, which must fit into memory.
 
@@ -264,16 +270,21 @@ class Detector:
         """
         options = DetectOptions.pick(locals())
         info, reading = self._info_with(options), ReadOptions.pick(vars(options))
-        if not isinstance(scene, Scene):
-            scene = open_for_model(only_source(scene, crs), reading, info)
-        with scene:
+        with ExitStack() as stack:
+            reporter = stack.enter_context(reporting(reporter))
+            if not isinstance(scene, Scene):
+                source = only_source(scene, options.crs, transform)
+                scene = open_for_model(source, reading, info, reporter)
+            stack.enter_context(scene)
             region = Window(*map(round, (region or scene.region).flatten()))
             if region != region.crop(scene.height, scene.width) or 0 in region.flatten()[2:]:
                 raise InputError(f"region must lie within {scene.width} × {scene.height} pixels")
             passes = plan_passes(scene, region, info, options, keep_probability=True)
             run, height = self._runner.run, self._runner.block_height
             blocks = chain.from_iterable(run(p, p.boxes(height), lambda _: None) for p in passes)
-            return Prediction.gather(scene, region, passes, blocks)
+            total = sum(len(p.boxes(height)) for p in passes)
+            counted = counting(blocks, "Predicting", total, reporter)
+            return Prediction.gather(scene, region, passes, counted)
 
     def _check_open(self) -> None:
         if self._closed:

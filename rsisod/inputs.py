@@ -1,13 +1,18 @@
 """What stands for a layer or a scene in a call, besides a path. Nothing heavy is imported here."""
 
+import io
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias, TypeGuard
 
 from rsisod.paths import StrPath
 
 LAYER_KINDS = "a vector file, a GeoDataFrame, a GeoSeries, shapely geometry or bounds"
+SCENE_KINDS = (
+    "a path or URL, an open rasterio dataset, a NumPy array, a DataArray, a PIL image or a "
+    "pystac Item"
+)
 
 
 class _HasGeometry(Protocol):
@@ -17,6 +22,18 @@ class _HasGeometry(Protocol):
 
 class _ArrayLike(Protocol):
     def __array__(self) -> Any: ...
+
+
+class _Image(Protocol):
+    def getbands(self) -> tuple[str, ...]: ...
+
+
+class _OpenRaster(Protocol):
+    def read_masks(self) -> Any: ...
+
+
+class _StacItem(Protocol):
+    def get_assets(self) -> Any: ...
 
 
 @dataclass(frozen=True)
@@ -32,11 +49,18 @@ class Bbox:
 LayerLike: TypeAlias = (
     StrPath | _HasGeometry | Bbox | Mapping[str, Any] | Sequence[Any] | _ArrayLike
 )
+SceneLike: TypeAlias = StrPath | _OpenRaster | _ArrayLike | _Image | _StacItem
 
 
 def is_path(value: object) -> TypeGuard[StrPath]:
     """Tell a path or URL from an object in memory."""
     return isinstance(value, str | os.PathLike)
+
+
+def listed_scenes(scenes: Any) -> list[SceneLike]:
+    """Return one scene, or several, as a list. An array, though iterable, is one scene."""
+    whole = isinstance(scenes, str | bytes | Mapping | io.IOBase) or hasattr(scenes, "__array__")
+    return list(scenes) if isinstance(scenes, Iterable) and not whole else [scenes]
 
 
 def may_be_layer(value: object) -> bool:

@@ -10,7 +10,7 @@ from rsisod.options import ReadOptions
 from rsisod.pipeline.prediction import Prediction
 
 NAMES = [rsisod.Detector, rsisod.detect, rsisod.vectorize, rsisod.evaluate, rsisod.Reporter]
-NAMES += [rsisod.InputError, Channel, Input, ModelInfo, ReadOptions, Prediction]
+NAMES += [rsisod.InputError, Channel, Input, ModelInfo, ReadOptions, Prediction, rsisod.plot]
 
 
 @pytest.mark.parametrize("public", NAMES)

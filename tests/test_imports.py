@@ -14,7 +14,7 @@ LAYERS = [
     ["__main__"],
     ["cli"],
     ["__init__"],
-    ["api", "training"],
+    ["api", "plotting", "training"],
     ["evaluation"],
     ["detector", "datasets"],
     ["fewshot"],

@@ -33,11 +33,16 @@ def defaults(*groups):
 @pytest.mark.parametrize(
     ("function", "groups", "own"),
     [
-        (rsisod.detect, [ModelOptions, DetectOptions], "scene reporter"),
+        (rsisod.detect, [ModelOptions, DetectOptions], "scene transform reporter"),
         (rsisod.vectorize, [VectorizeOptions], "saliency reporter"),
         (rsisod.Detector, [ModelOptions], ""),
-        (rsisod.Detector.detect, [DetectOptions], "self scene reporter"),
-        (rsisod.Detector.predict, [ReadOptions, WindowOptions], "self scene region"),
+        (rsisod.Detector.detect, [DetectOptions], "self scene transform reporter"),
+        (
+            rsisod.Detector.predict,
+            [ReadOptions, WindowOptions],
+            "self scene transform region reporter",
+        ),
+        (rsisod.plot, [ReadOptions], "objects scene ax legend scale_bar transform"),
     ],
 )
 def test_python_has_a_real_signature_with_every_option(function, groups, own):

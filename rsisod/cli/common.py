@@ -2,19 +2,15 @@
 
 import json as jsonlib
 import sys
-import time
 import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from rsisod.errors import InputError, RsisodError
-from rsisod.progress import Reporter
-
-if TYPE_CHECKING:
-    from rich.progress import Progress
+from rsisod.progress import Pace, Reporter, TerminalBar
 
 Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Print errors only.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON lines: progress, then one result.")]
@@ -65,64 +61,22 @@ class LogConsole(Console):
     """Plain lines, for a pipe or a log file: news on stderr, the result on stdout."""
 
     def __init__(self) -> None:
-        self._stage: str | None = None
-        self._first_done = self._started = self._printed = 0.0
+        self._pace = Pace(LOG_INTERVAL)
 
     def message(self, text: str) -> None:
         print(text, file=sys.stderr, flush=True)
 
     def progress(self, stage: str, done: float, total: float) -> None:
-        now = time.monotonic()
-        if stage != self._stage:
-            self._stage, self._first_done, self._started, self._printed = stage, done, now, now
-        elif now - self._printed >= LOG_INTERVAL and self._first_done < done < total:
-            self._printed = now
-            left = round((now - self._started) * (total - done) / (done - self._first_done))
-            clock = f"{left // 3600}:{left // 60 % 60:02}:{left % 60:02}"
-            self.message(f"{stage} {done / total:.0%}, {clock} left")
+        if line := self._pace.news(stage, done, total):
+            self.message(line)
 
     def result(self, text: str, fields: Mapping[str, object]) -> None:
         self.close()
         print(text, flush=True)
 
 
-class TerminalConsole(LogConsole):
+class TerminalConsole(TerminalBar, LogConsole):
     """The same lines, above a progress bar that shows the time left."""
-
-    _bar: "Progress | None" = None
-
-    def progress(self, stage: str, done: float, total: float) -> None:
-        if self._bar is None:
-            self._bar = _start_bar()
-        task = self._bar.task_ids[0]
-        if stage != self._stage:
-            self._stage = stage
-            self._bar.reset(task, description=stage, total=total, completed=done)  # type: ignore[arg-type]
-        self._bar.update(task, total=total, completed=done)
-
-    def close(self) -> None:
-        if self._bar is not None:
-            self._bar.stop()
-            self._bar = self._stage = None
-
-
-def _start_bar() -> "Progress":
-    from rich import console, progress
-
-    bar = progress.Progress(
-        progress.TextColumn("{task.description}", markup=False),
-        progress.BarColumn(),
-        progress.TaskProgressColumn(),
-        progress.TimeRemainingColumn(),
-        "left",
-        console=console.Console(stderr=True),
-        transient=True,
-        redirect_stdout=False,
-        speed_estimate_period=300,
-    )
-    bar.add_task("")
-    bar.start()
-    return bar
 
 
 @contextmanager

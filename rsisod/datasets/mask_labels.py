@@ -20,7 +20,8 @@ from rsisod.datasets.layout import MASK_ENDINGS
 from rsisod.datasets.pictures import SUFFIXES, foreground, read_mask
 from rsisod.datasets.polygon_labels import Shapes
 from rsisod.errors import DatasetError
-from rsisod.paths import StrPath, local_path
+from rsisod.inputs import LayerLike, is_path
+from rsisod.paths import local_path
 from rsisod.scene import Georeference, Scene
 from rsisod.scene.aoi import to_grid
 from rsisod.scene.gdal import display_name, open_dataset, reading
@@ -30,8 +31,10 @@ MAX_MASK_PIXELS = 20_000**2
 _SUFFIXES = {*SUFFIXES, ".img", ".jp2", ".vrt"}
 
 
-def find_masks(labels: StrPath) -> list[Path]:
-    """Return the mask rasters that `labels` names; none if it is a vector file."""
+def find_masks(labels: LayerLike) -> list[Path]:
+    """Return the mask rasters that `labels` names; none if it is a vector layer."""
+    if not is_path(labels):
+        return []
     path = Path(labels)
     files = sorted(path.glob("[!.]*")) if path.is_dir() else [path]
     return [local_path(file, "a mask") for file in files if file.suffix.lower() in _SUFFIXES]

@@ -1,6 +1,5 @@
 """A user's vector layer as labels: valid polygons, by class."""
 
-import os
 from collections.abc import Sequence
 from typing import TypeAlias
 
@@ -12,12 +11,12 @@ from numpy.typing import NDArray
 
 from rsisod.channels import OTHER, Channel
 from rsisod.errors import DatasetError, InputError
+from rsisod.inputs import LayerLike
 from rsisod.models.metadata import MAX_CHANNELS
-from rsisod.paths import StrPath
 from rsisod.progress import Reporter
-from rsisod.scene import Scene, read_layer, redact
+from rsisod.scene import Scene, layer_name, read_layer
 from rsisod.scene.aoi import cause_of_miss, for_grid, to_grid
-from rsisod.scene.gdal import display_name
+from rsisod.scene.layers import as_text
 from rsisod.scene.vector_files import name_features
 
 Shapes: TypeAlias = NDArray[np.object_]
@@ -27,13 +26,13 @@ MAX_CLASSES = MAX_CHANNELS - 2  # A model may also have a saliency and a contact
 _CLASS_WORDS = ("class", "label", "categor", "type", "kind")
 
 
-def read_features(path: StrPath, reporter: Reporter) -> GeoDataFrame:
-    """Read a vector file's polygons with their attributes; invalid ones are repaired and counted.
+def read_features(given: LayerLike, keyword: str, reporter: Reporter) -> GeoDataFrame:
+    """Read a layer's polygons with their attributes; invalid ones are repaired and counted.
 
     Raises:
         InputError: The file is unreadable, or holds points or lines.
     """
-    layer, name = read_layer(path), redact(os.fspath(path))
+    layer, name = read_layer(given, keyword), layer_name(given, keyword, in_full=True)
     shapes = layer.geometry.to_numpy()
     drawn = ~(shapely.is_missing(shapes) | shapely.is_empty(shapes))
     if not drawn.all():
@@ -56,14 +55,14 @@ class PolygonLabels:
 
     def __init__(
         self,
-        path: StrPath,
+        labels: LayerLike,
         has_aoi: bool,
         class_field: str | None,
         background: Sequence[str],
         reporter: Reporter,
     ) -> None:
-        self._name, self._has_aoi = display_name(os.fspath(path)), has_aoi
-        self._layer = layer = read_features(path, reporter)
+        self._name, self._has_aoi = layer_name(labels, "labels"), has_aoi
+        self._layer = layer = read_features(labels, "labels", reporter)
         if not shapely.area(layer.geometry.to_numpy()).any():
             raise DatasetError(f"{self._name} is an empty layer: draw some objects, and save it")
         attributes = pd.DataFrame(layer.drop(columns=layer.geometry.name))
@@ -138,12 +137,6 @@ def _choose_field(fields: list[str], wanted: str | None, name: str) -> str | Non
         remedy = f"choose one of {', '.join(fields)}" if fields else "it has no attributes"
         raise DatasetError(f"{name} has no field {wanted!r} for --class-field: {remedy}")
     return found
-
-
-def as_text(values: pd.Series) -> NDArray[np.str_]:
-    """Missing values become empty, and whole numbers have no decimals even beside those."""
-    texts = values.convert_dtypes().astype("string").fillna("")
-    return np.array([text.strip() for text in texts], str)
 
 
 def _suggests_classes(column: pd.Series, texts: NDArray[np.str_]) -> bool:

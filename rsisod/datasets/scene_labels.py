@@ -1,6 +1,5 @@
 """From a user's rasters, labels and area of interest to labelled scenes."""
 
-import os
 import statistics
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,18 +10,18 @@ from rsisod.datasets.labelled_scene import LabelledScene, Transforms
 from rsisod.datasets.mask_labels import MaskLabels, find_masks
 from rsisod.datasets.polygon_labels import BACKGROUND, PolygonLabels
 from rsisod.errors import DatasetError
-from rsisod.paths import StrPath
+from rsisod.inputs import LayerLike, SceneLike
 from rsisod.progress import Reporter
 from rsisod.scene import OutsideAoiError, ReadOptions, Scene, Source, find_sources, open_scene
 from rsisod.scene.aoi import read_aoi, reading_aoi_once
-from rsisod.scene.gdal import display_name
+from rsisod.scene.layers import layer_name
 
 _DEFAULTS = ReadOptions()
 
 
 def open_labelled(
-    images: Sequence[StrPath],
-    labels: StrPath,
+    images: Sequence[SceneLike],
+    labels: LayerLike,
     options: ReadOptions = _DEFAULTS,
     reporter: Reporter | None = None,
     *,
@@ -34,7 +33,7 @@ def open_labelled(
 
     Args:
         images: Rasters or folders of them; touching tiles become one scene.
-        labels: A vector file, a mask raster or a folder of mask rasters.
+        labels: A vector file or a GeoDataFrame, a mask raster or a folder of mask rasters.
         options: How to read the rasters. Its `aoi` marks where the labels are complete, and
             without a `resolution` the median scene's is used.
         reporter: Is told how each scene is read, and what was made of the labels.
@@ -78,9 +77,9 @@ def open_labelled(
             "to tell them apart, polygonize the masks and pass --class-field"
         )
     if not any(len(dataset.objects) for dataset in datasets):
-        place = "inside the AOI" if options.aoi else "on the imagery"
+        place = "inside the AOI" if options.aoi is not None else "on the imagery"
         raise DatasetError(
-            f"{display_name(os.fspath(labels))} marks no object {place}: "
+            f"{layer_name(labels, 'labels')} marks no object {place}: "
             f"check its {'values and nodata tag' if masks else 'place and its CRS'}"
         )
     return [dataset for dataset in datasets if len(dataset.ground)]

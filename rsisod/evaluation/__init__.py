@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from rsisod.errors import InputError, needs_extra
+from rsisod.inputs import LayerLike
 from rsisod.options import DEFAULT_MODEL
 from rsisod.paths import StrPath
 from rsisod.progress import Reporter
@@ -20,9 +21,9 @@ def evaluate(
     maps: StrPath | Sequence[StrPath] | None = None,
     save_maps: StrPath | None = None,
     report: StrPath | None = None,
-    objects: StrPath | None = None,
-    truth: StrPath | None = None,
-    aoi: StrPath | None = None,
+    objects: LayerLike | None = None,
+    truth: LayerLike | None = None,
+    aoi: LayerLike | None = None,
     device: str = "auto",
     overwrite: bool = False,
     reporter: Reporter | None = None,
@@ -37,9 +38,9 @@ def evaluate(
         maps: One or several folders of `<id>.png`.
         save_maps: A folder for the model's maps.
         report: A folder for curves, tables and a sheet of the worst cases.
-        objects: A vector file of found polygons; it takes the place of `dataset`.
-        truth: A vector file of the true polygons.
-        aoi: A vector file of the ground on which `truth` is complete.
+        objects: The found polygons, in a file or in memory; they take the place of `dataset`.
+        truth: The true polygons. Bare geometry and bounds are in the CRS of `objects`.
+        aoi: The ground on which `truth` is complete.
         device: Where models run.
         overwrite: Replace existing maps and report files.
         reporter: Receives messages and progress.
@@ -57,12 +58,12 @@ def evaluate(
         1.0
     """
     reporter = reporter or Reporter()
-    if objects or truth or aoi:
+    if any(layer is not None for layer in (objects, truth, aoi)):
         if dataset or root or model or maps or save_maps or report:
             raise InputError(
                 "--objects, --truth and --aoi score polygons: leave out the data set's options"
             )
-        if not (objects and truth):
+        if objects is None or truth is None:
             raise InputError("scoring polygons needs both --objects and --truth")
         from rsisod.evaluation.layer_scores import score_layers
 

@@ -1,6 +1,5 @@
 """Scoring found polygons against true ones."""
 
-import os
 from functools import partial
 from typing import Any
 
@@ -10,31 +9,36 @@ from geopandas import GeoDataFrame, GeoSeries
 from pyproj import CRS
 
 from rsisod.channels import OTHER
-from rsisod.datasets.polygon_labels import BACKGROUND, as_text, read_features
+from rsisod.datasets.polygon_labels import BACKGROUND, read_features
 from rsisod.errors import DatasetError, SceneError
 from rsisod.evaluation.matching import Agreement, Labelled, compare_by_class
+from rsisod.inputs import LayerLike
 from rsisod.progress import Reporter
-from rsisod.scene import redact
 from rsisod.scene.crs import transform_points
-from rsisod.scene.layers import crs_on_earth
+from rsisod.scene.layers import class_names_of, crs_on_earth, is_bare, layer_name
 from rsisod.scene.shapes import polygon_parts, side_of_x_axis
 
 _EDGE_PIECES = 64
 
 
 def score_layers(
-    objects: str | os.PathLike[str],
-    truth: str | os.PathLike[str],
-    aoi: str | os.PathLike[str] | None,
+    objects: LayerLike,
+    truth: LayerLike,
+    aoi: LayerLike | None,
     reporter: Reporter,
 ) -> dict[str, Any]:
     """Return object counts and ratios, the IoU of the two layers, and false alarms per km²."""
-    paths = [objects, truth, *([aoi] if aoi else [])]
-    frames = [read_features(path, reporter) for path in paths]
+    given = {"objects": objects, "truth": truth} | ({} if aoi is None else {"aoi": aoi})
+    frames = [read_features(layer, keyword, reporter) for keyword, layer in given.items()]
     if any(frame.crs for frame in frames):
-        frames = [frame.set_crs(crs_on_earth(frame), allow_override=True) for frame in frames]
+        # Bare geometry is in the CRS of the first layer that has one.
+        first = next(frame.crs for frame in frames if frame.crs)
+        frames = [
+            frame.set_crs(first if is_bare(frame) else crs_on_earth(frame), allow_override=True)
+            for frame in frames
+        ]
     layers = [_by_class(frame) for frame in frames]
-    names = [redact(os.fspath(path)) for path in paths]
+    names = [layer_name(layer, keyword, in_full=True) for keyword, layer in given.items()]
     on_earth = _on_earth(names, layers)
     placed = _to_equal_area(names, layers) if on_earth else layers
     if not on_earth and {side_of_x_axis(layer.to_numpy()) for layer in layers} >= {1, -1}:
@@ -44,7 +48,7 @@ def score_layers(
         )
     found, true, *ground = map(_objects, placed)
     found, true = _with_shared_classes(found, true, reporter)
-    if aoi:
+    if aoi is not None:
         region = shapely.union_all(ground[0].polygons)
         if region.is_empty:
             raise DatasetError(f"{names[2]} holds no polygon: draw the ground to score")
@@ -77,9 +81,7 @@ def score_layers(
 
 def _by_class(layer: GeoDataFrame) -> GeoSeries:
     """Return a layer's features, indexed by class, without those marked as background."""
-    field = next((name for name in layer.columns if str(name).lower() == "class"), None)
-    names = np.full(len(layer), OTHER) if field is None else as_text(layer[field])
-    names = np.where(names == "", OTHER, np.char.lower(names))
+    names = np.char.lower(class_names_of(layer))
     return layer.geometry.set_axis(names)[~np.isin(names, BACKGROUND)]
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import shapely
+from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFilter, ImageFont
 from PIL.PngImagePlugin import PngInfo
 from rasterio.windows import Window, subdivide
@@ -19,7 +20,7 @@ from rsisod.output.staging import staged_file, writing
 from rsisod.output.style import class_colours
 from rsisod.paths import StrPath
 from rsisod.scene import Scene
-from rsisod.scene.block import coarsened
+from rsisod.scene.block import coarsened, slices_of
 from rsisod.vector.objects import Objects
 
 LONGEST_SIDE = 2048
@@ -45,8 +46,7 @@ class Preview(ExitStack):
         self._scene = scene
         self._colours = class_colours(classes)
         self._counts: Counter[str] = Counter()
-        self._scale = math.ceil(max(scene.region.width, scene.region.height) / LONGEST_SIDE)
-        self._view = coarsened(scene.region, self._scale)
+        self._view, self._scale = _view_of(scene)
         self._lines = Image.new("L", (self._view.width, self._view.height))
         self._staged = self.enter_context(staged_file(self._path, overwrite, [".aux.xml"]))
 
@@ -70,7 +70,7 @@ class Preview(ExitStack):
 
     def finish(self) -> None:
         """Read the scene, which must still be open, and write the picture."""
-        picture = self._background()
+        picture = Image.fromarray(reduced_picture(self._scene)[0][..., :3])
         drawn = self._lines.point(lambda number: 255 * (number > 0))
         picture.paste(HALO, mask=drawn.filter(ImageFilter.BoxBlur(1)))
         self._lines.putpalette([0, 0, 0, *chain.from_iterable(self._colours.values())])
@@ -103,12 +103,26 @@ class Preview(ExitStack):
             draw.text((x + size + gap, y + size // 2), text, "white", font, anchor="lm")
         return framed
 
-    def _background(self) -> Image.Image:
-        picture = Image.new("RGB", self._lines.size)
-        shape = (max(1, side // self._scale) for side in READ_SHAPE)
-        for window in subdivide(self._view, *shape):
-            if self._scene.touches(Window(*(self._scale * value for value in window.flatten()))):
-                rgb = self._scene.read(window, self._scale).rgb
-                corner = (window.col_off - self._view.col_off, window.row_off - self._view.row_off)
-                picture.paste(Image.fromarray(rgb.transpose(1, 2, 0)), corner)
-        return picture
+
+def _view_of(scene: Scene) -> tuple[Window, int]:
+    scale = math.ceil(max(scene.region.width, scene.region.height) / LONGEST_SIDE)
+    scale += scale % 2 * (scale > 3)  # An even factor can be read from overviews.
+    return coarsened(scene.region, scale), scale
+
+
+def reduced_picture(scene: Scene) -> tuple[NDArray[np.uint8], Window, int]:
+    """Read a scene's region, at most 2,048 pixels a side.
+
+    Returns:
+        H×W×4 pixels that are transparent where there is no data, their window on the grid that is
+        coarser than the scene's by some factor, and that factor.
+    """
+    view, scale = _view_of(scene)
+    picture = np.zeros((4, view.height, view.width), np.uint8)
+    shape = (max(1, side // scale) for side in READ_SHAPE)
+    with scene.coarsened(scale) as coarse:
+        for window in subdivide(view, *shape):
+            if scene.touches(Window(*(scale * value for value in window.flatten()))):
+                rgb, valid = coarse.read(window)
+                picture[:, *slices_of(window, view)] = *rgb, valid * np.uint8(255)
+    return picture.transpose(1, 2, 0), view, scale

@@ -2,7 +2,7 @@
 
 import pickle
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -88,12 +88,16 @@ def open_cluster(
 
 
 def _send(client: Any, files: ModelFiles, device: str, window: int) -> Any:
-    """Send the model as a task: unlike scattered data, that outlives the workers that hold it."""
     names = (files.onnx.name if files.onnx else None, files.torch.name if files.torch else None)
     contents = {path.name: path.read_bytes() for path in {files.onnx, files.torch} if path}
     packed = partial(PackedModel, uuid4().hex, names, contents, device, window)
+    return _send_once(client, packed, "model")
+
+
+def _send_once(client: Any, make: Callable[[], object], name: str) -> Any:
+    """Send data as a task: unlike scattered data, that outlives the workers that hold it."""
     with dask.config.set({"distributed.admin.large-graph-warning-threshold": "10 GB"}):
-        return client.submit(packed, key=f"rsisod-model-{uuid4().hex}")
+        return client.submit(make, key=f"rsisod-{name}-{uuid4().hex}")
 
 
 def _run_on_workers(
@@ -103,10 +107,13 @@ def _run_on_workers(
     most = BLOCKS_A_TASK_WITH_PROBABILITY if pass_.keep_probability else BLOCKS_A_TASK
     size = min(max(len(boxes) // (2 * threads), 1), most)
     # As bytes, so that the scheduler does not open the scene and each task has its own.
-    task = partial(_run_task, __version__, pickle.dumps(pass_))
+    task = partial(_run_task, __version__)
+    pickled = _send_once(client, partial(bytes, pickle.dumps(pass_)), "scene")
     started = (
         # Earlier blocks go first, also after a lost worker, since results are taken in order.
-        client.submit(task, model, boxes[first : first + size], pure=False, priority=-first)
+        client.submit(
+            task, pickled, model, boxes[first : first + size], pure=False, priority=-first
+        )
         for first in range(0, len(boxes), size)
     )
     ahead = 2 * threads if pass_.keep_probability else max(4 * threads, 64)

@@ -5,6 +5,7 @@ from rsisod.paths import redact
 from rsisod.scene.aoi import OutsideAoiError
 from rsisod.scene.block import Block
 from rsisod.scene.georeference import Georeference
+from rsisod.scene.given import scene_paths
 from rsisod.scene.layers import layer_name, read_layer
 from rsisod.scene.opening import open_scene
 from rsisod.scene.patch import Patch, fill_invalid
@@ -28,4 +29,5 @@ __all__ = [
     "open_scene",
     "read_layer",
     "redact",
+    "scene_paths",
 ]

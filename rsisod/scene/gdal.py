@@ -23,6 +23,7 @@ from rasterio.windows import Window
 
 from rsisod.errors import SceneError
 from rsisod.paths import redact
+from rsisod.scene.memory import MemoryPath
 from rsisod.scene.network import Listener, NetworkError, http_settings, is_remote, retrying
 
 T = TypeVar("T")
@@ -55,6 +56,8 @@ def is_stack(path: str) -> bool:
 
 def origin(path: str) -> str:
     """Give a path or URL without its secrets, and for a stack the path that it goes by."""
+    if isinstance(path, MemoryPath):
+        return path.name
     if is_stack(path):
         return html.unescape(path.partition('<MDI key="STACK">')[2].partition("<")[0])
     if is_local(path):
@@ -132,6 +135,8 @@ def open_dataset(path: str, overview: int | None = None, container: bool = False
     Raises:
         SceneError: It is missing, is no raster, or is past the size limit.
     """
+    if isinstance(path, MemoryPath):
+        return path.content
     name = display_name(path)
     if is_local(path) and not os.path.lexists(path):
         raise SceneError(f"{path} does not exist: check the path")
@@ -200,7 +205,8 @@ def has_mask_band(dataset: DatasetReader, index: int) -> bool:
 
 def check_complete(dataset: DatasetReader, path: str) -> None:
     """Read the last pixel, so that a truncated file fails now and not at the end of a long run."""
-    if is_stack(path):  # Its files were checked one by one.
+    # A stack's files were checked one by one.
+    if is_stack(path) or isinstance(path, MemoryPath):
         return
     corner = Window(dataset.width - 1, dataset.height - 1, 1, 1)
 

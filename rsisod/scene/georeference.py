@@ -73,7 +73,8 @@ class Georeference:
             return cls(known, None, *size, gcps=_control_points(points, known))
         if crs:
             raise SceneError(
-                "it has no map coordinates for --crs to apply to: put its world file beside it"
+                "it has no map coordinates for --crs to apply to: put its world file beside it, "
+                "or give an array its transform="
             )
         return cls(None, Affine.identity(), *size)
 

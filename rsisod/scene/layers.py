@@ -10,14 +10,17 @@ import shapely
 from numpy.typing import NDArray
 from pyproj import CRS
 
+from rsisod.channels import OTHER
 from rsisod.errors import InputError
 from rsisod.inputs import LAYER_KINDS, Bbox, LayerLike, is_path, type_name
+from rsisod.paths import redact
 from rsisod.scene.crs import on_earth
 from rsisod.scene.gdal import display_name
 from rsisod.scene.vector_files import name_features, not_finite, read_vector_file
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
+    from pandas import Series
 
 
 def read_layer(layer: LayerLike, keyword: str = "layer") -> "GeoDataFrame":
@@ -57,16 +60,34 @@ def read_layer(layer: LayerLike, keyword: str = "layer") -> "GeoDataFrame":
     return frame.set_crs(None, allow_override=True)
 
 
-def layer_name(layer: LayerLike, keyword: str) -> str:
-    """Give what messages call a layer: its file's name, or else the argument that it came as."""
+def layer_name(layer: LayerLike, keyword: str, in_full: bool = False) -> str:
+    """Give what messages call a layer: its file's name or path, or the argument it came as."""
     if is_path(layer):
-        return display_name(os.fspath(layer))
+        return (redact if in_full else display_name)(os.fspath(layer))
     return "--bbox" if isinstance(layer, Bbox) else f"{keyword}="
 
 
 def crs_on_earth(layer: "GeoDataFrame") -> CRS | None:
     """Return a layer's CRS for use on a map. CSV has no room for one, and often means WGS 84."""
     return CRS.from_epsg(4326) if layer.attrs.get("may_be_degrees") else layer.crs
+
+
+def is_bare(layer: "GeoDataFrame") -> bool:
+    """Tell whether a layer was given as shapely geometry or bounds, which cannot name a CRS."""
+    return bool(layer.attrs.get("is_bare"))
+
+
+def as_text(values: "Series") -> NDArray[np.str_]:
+    """Missing values become empty, and whole numbers have no decimals even beside those."""
+    texts = values.convert_dtypes().astype("string").fillna("")
+    return np.array([text.strip() for text in texts], str)
+
+
+def class_names_of(layer: "GeoDataFrame") -> NDArray[np.str_]:
+    """Return each feature's `class`, in whatever case that field is spelt, or else `other`."""
+    field = next((name for name in layer.columns if str(name).lower() == "class"), None)
+    names = np.full(len(layer), "") if field is None else as_text(layer[field])
+    return np.where(names == "", OTHER, names)
 
 
 def _within(frame: "GeoDataFrame", x: float, y: float) -> bool:
@@ -92,7 +113,9 @@ def _as_frame(layer: Any, keyword: str) -> "GeoDataFrame":
             frame = GeoDataFrame.from_features(_features(layer))
             frame.attrs["may_be_degrees"] = True
             return frame
-        return GeoDataFrame(geometry=_shapes(layer, keyword))
+        frame = GeoDataFrame(geometry=_shapes(layer, keyword))
+        frame.attrs["is_bare"] = True
+        return frame
     except (AttributeError, KeyError, TypeError, ValueError, shapely.errors.ShapelyError):
         raise InputError(
             f"{keyword}= takes {LAYER_KINDS} (left, bottom, right, top), and this "
@@ -111,6 +134,8 @@ def _features(geojson: Mapping[str, Any]) -> list[Mapping[str, Any]]:
 def _shapes(given: Any, keyword: str) -> list[shapely.Geometry] | NDArray[np.object_]:
     if hasattr(given, "__geo_interface__"):
         return [given if shapely.is_geometry(given) else shapely.geometry.shape(given)]
+    if getattr(given, "ndim", 0) > 2:  # A picture, which would take long to make a list of.
+        raise ValueError
     items = list(given.tolist() if hasattr(given, "tolist") else given)
     if all(isinstance(item, shapely.Geometry) for item in items):
         return items

@@ -1,6 +1,5 @@
 """Opening a scene: its working grid, its area of interest and the rules for its pixels."""
 
-import os
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
@@ -10,11 +9,13 @@ from rasterio.io import DatasetReader
 from rasterio.windows import Window
 
 from rsisod.errors import SceneError
+from rsisod.inputs import SceneLike
 from rsisod.options import ReadOptions
 from rsisod.progress import Reporter
 from rsisod.scene.aoi import read_aoi
 from rsisod.scene.gdal import MAX_PIXELS, check_complete, display_name, open_dataset, reading
 from rsisod.scene.georeference import Georeference
+from rsisod.scene.given import scene_paths
 from rsisod.scene.raster import Tile
 from rsisod.scene.rendering import choose_rendering, use_overview
 from rsisod.scene.resampling import stored_window
@@ -29,12 +30,12 @@ Adapt = Callable[[float | None, str], ReadOptions]
 
 
 def open_scene(
-    source: Source | str | os.PathLike[str],
+    source: Source | SceneLike,
     options: ReadOptions = _DEFAULTS,
     reporter: Reporter | None = None,
     adapt: Adapt | None = None,
 ) -> Scene:
-    """Open a raster file, a URL, a folder of tiles, or a result of `find_sources`.
+    """Open a raster file, a URL, a folder, an object in memory, or a result of `find_sources`.
 
     Args:
         source: The scene.
@@ -60,11 +61,12 @@ def open_scene(
             raise type(error)(f"{source.name}: {error}") from None
 
 
-def only_source(path: str | os.PathLike[str], crs: str | None) -> Source:
-    """Return the one scene or mosaic at `path`."""
-    found = find_sources([path], crs=crs)
-    if len(found) > 1:
-        name = display_name(os.fspath(path))
+def only_source(scene: SceneLike, crs: str | None, transform: Affine | None = None) -> Source:
+    """Return the one scene or mosaic that was given. `transform` places an array."""
+    paths = scene_paths(scene, transform)
+    found = find_sources(paths, crs=crs)
+    if len(found) != 1:
+        name = display_name(paths[0]) if len(paths) == 1 else "the list"
         raise SceneError(f"{name} holds {len(found)} separate scenes: name one of them")
     return found[0]
 

@@ -14,6 +14,7 @@ from rasterio.windows import Window
 from rsisod.errors import SceneError
 from rsisod.scene.bands import Bands, check_present
 from rsisod.scene.gdal import Handles, check_sources, display_name, has_mask_band, is_stack
+from rsisod.scene.memory import ArrayDataset
 
 
 class Tile(NamedTuple):
@@ -116,7 +117,8 @@ class Raster:
         if self.fill is not None:
             valid &= (values != self.fill).any(axis=0)
         if has_mask_band(dataset, indexes[0]):
-            valid &= dataset.read_masks(indexes[0], window=window, out_shape=shape) > 0
+            bands = indexes if isinstance(dataset, ArrayDataset) else indexes[0]
+            valid &= dataset.read_masks(bands, window=window, out_shape=shape) > 0
         if self.opaque is not None and not tile.lacks_alpha:
             valid &= dataset.read(self.bands.alpha, window=window, out_shape=shape) >= self.opaque
         if self.bands.palette:

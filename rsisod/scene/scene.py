@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any, Self
+from uuid import uuid4
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +16,7 @@ from rsisod.paths import file_mark
 from rsisod.scene.aoi import Aoi
 from rsisod.scene.gdal import open_dataset, reading
 from rsisod.scene.georeference import Georeference, Points
+from rsisod.scene.memory import MemoryPath
 from rsisod.scene.network import is_remote
 from rsisod.scene.patch import Patch
 from rsisod.scene.rendering import Rendering, use_overview
@@ -226,6 +228,8 @@ class Scene(Imagery):
     def fingerprint(self) -> str:
         """Give a digest that changes with the files or with how they are read."""
         rendering, raster = self._rendering, self._rendering.raster
+        if any(isinstance(tile.path, MemoryPath) for tile in raster.tiles):
+            return uuid4().hex  # Any pixel may have changed, and nothing would show it.
         facts = (
             [(file, file_mark(file)) for file in self.source.files],
             (raster, rendering.stretch, self.summary()),

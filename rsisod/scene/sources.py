@@ -1,10 +1,9 @@
 """From the paths that a user gives to the scenes that they hold."""
 
-import os
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,6 +11,7 @@ from pathlib import Path
 from rasterio.io import DatasetReader
 
 from rsisod.errors import SceneError
+from rsisod.inputs import SceneLike
 from rsisod.scene.band_files import find_captures
 from rsisod.scene.companions import find_companions
 from rsisod.scene.containers import unpack
@@ -26,7 +26,9 @@ from rsisod.scene.gdal import (
     origin,
     reading,
 )
+from rsisod.scene.given import scene_paths
 from rsisod.scene.listing import MTL, is_archive, list_rasters
+from rsisod.scene.memory import MemoryPath
 from rsisod.scene.mosaic import Header, group_tiles, place_tiles
 from rsisod.scene.network import NetworkError
 from rsisod.scene.raster import Tile
@@ -36,7 +38,7 @@ from rsisod.scene.stack import Stack
 
 @dataclass(frozen=True)
 class Source:
-    """One scene: a file, a URL, a stack of band files, or the tiles of a mosaic.
+    """One scene: a file, a URL, an array, a stack of band files, or the tiles of a mosaic.
 
     Attributes:
         name: What to call it. It never holds a URL's credentials or query.
@@ -56,7 +58,7 @@ class Source:
 
 
 def find_sources(
-    paths: Sequence[str | os.PathLike[str]], exclude: Collection[Path] = (), crs: str | None = None
+    scenes: Iterable[SceneLike], exclude: Collection[Path] = (), crs: str | None = None
 ) -> list[Source]:
     """Expand folders and products, stack band files, and join touching tiles into mosaics.
 
@@ -64,19 +66,20 @@ def find_sources(
     does not stop the others. Scenes with a CRS come first, since the first decides a layer's.
 
     Args:
-        paths: Files, URLs, folders and archives. Only what is directly in a folder counts.
+        scenes: Files, URLs, folders, archives and objects in memory. Only what is directly in a
+            folder counts.
         exclude: Files to pass over in folders. Our own outputs always are.
         crs: The CRS that the user assigns to them all, whatever their own.
     """
     search = _Search({Path(path).resolve() for path in exclude})
-    for path in paths:
-        search.add(os.fspath(path))
+    for path in (paths := scene_paths(scenes)):
+        search.add(path)
     search.stack_band_files()
     search.read_headers()
     search.pass_over()
     search.join_tiles(crs)
     if not search.sources and paths:
-        return [Source(display_name(os.fspath(paths[0])), os.fspath(paths[0]))]
+        return [Source(display_name(paths[0]), paths[0])]
     ordered = sorted(search.sources.values(), key=lambda source: source.path not in search.mapped)
     return _tell_apart(ordered)
 
@@ -103,8 +106,9 @@ class _Search:
         """Add a path once, or else what it holds."""
         if not given:  # It would stand for the working folder.
             raise SceneError("a scene's path is empty: name a raster, a folder or a URL")
-        # pathlib drops the second slash of a URL.
-        path = re.sub(r"^(https?|ftp|s3|gs|az|file|zip|tar|vrt):/(?=[^/])", r"\1://", given)
+        path = given
+        if not isinstance(given, MemoryPath):  # pathlib drops the second slash of a URL.
+            path = re.sub(r"^(https?|ftp|s3|gs|az|file|zip|tar|vrt):/(?=[^/])", r"\1://", given)
         key: Path | str = path
         if local := is_local(given):
             path, key = str(Path(given).absolute()), Path(given).resolve()
@@ -132,7 +136,7 @@ class _Search:
 
     def stack_band_files(self) -> None:
         """Put one scene in the place of each set of band files."""
-        for capture in find_captures(self.sources):
+        for capture in find_captures(p for p in self.sources if not isinstance(p, MemoryPath)):
             listed = self.listed.issuperset(capture.paths)
             members = [self.sources.pop(path) for path in capture.paths]
             files = tuple(file for member in members for file in member.files)

@@ -6,28 +6,38 @@ GDAL's STACIT driver gives one asset at a time, and only of items with the proje
 import json
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urljoin, urlsplit
 from urllib.request import url2pathname
 
 from rsisod.errors import SceneError
 from rsisod.scene.band_files import SPECTRUM
 from rsisod.scene.bands import COLOURS
-from rsisod.scene.gdal import display_name, is_local, origin
+from rsisod.scene.gdal import display_name, is_local, on_disk, origin
 from rsisod.scene.listing import RASTER_SUFFIXES
+from rsisod.scene.memory import MemoryPath
 from rsisod.scene.network import fetch
 from rsisod.scene.stack import Band, Stack, stack_bands
 
 Json = dict[str, Any]
 
 
+class Item(NamedTuple):
+    """A STAC item's JSON, and the path or URL from which its relative links start."""
+
+    fields: Json
+    place: str
+
+
 def read_item(path: str) -> list[Stack]:
-    """Give the rasters of a STAC item in a file or at a URL; none if `path` is no item.
+    """Give the rasters of a STAC item in a file, at a URL or in memory; none if `path` is no item.
 
     Raises:
         SceneError: It cannot be fetched, or names no imagery that can be opened.
     """
     name, url = display_name(path), re.match("https?://", path)
+    if isinstance(path, MemoryPath):
+        return _checked_rasters(path.content, name) if isinstance(path.content, Item) else []
     suffix = Path(name).suffix.lower()
     in_api = url and Path(origin(path)).parent.name == "items" and suffix not in RASTER_SUFFIXES
     if not (in_api or (suffix in (".json", ".geojson") and (url or is_local(path)))):
@@ -38,13 +48,17 @@ def read_item(path: str) -> list[Stack]:
         return []  # GDAL will say what is wrong with it.
     if not isinstance(item, dict) or item.get("type") != "Feature" or "assets" not in item:
         return []
+    return _checked_rasters(Item(item, path), name)
+
+
+def _checked_rasters(item: Item, name: str) -> list[Stack]:
     try:
-        rasters = _rasters(item, path)
+        rasters = _rasters(*item)
     except (AttributeError, KeyError, TypeError, ValueError):
         raise SceneError(f"{name} is not a valid STAC item: check its assets") from None
     if not rasters:
         raise SceneError(f"{name} has no raster among its assets: name an item of imagery")
-    own = () if url else (Path(path).resolve(),)
+    own = (file,) if (file := on_disk(item.place)) else ()
     return [Stack(raster.path, raster.files + own) for raster in rasters]
 
 

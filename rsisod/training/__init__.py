@@ -4,8 +4,9 @@ import os
 from collections.abc import Sequence
 
 from rsisod.errors import InputError, needs_extra
+from rsisod.inputs import LayerLike, SceneLike, listed_scenes
 from rsisod.paths import StrPath
-from rsisod.progress import Reporter
+from rsisod.progress import Reporter, reporting
 from rsisod.training.data_options import DataOptions
 from rsisod.training.result import TrainingResult
 
@@ -16,10 +17,10 @@ def train(
     dataset: StrPath | None = None,
     *,
     root: StrPath | None = None,
-    images: StrPath | Sequence[StrPath] = (),
-    labels: StrPath | None = None,
+    images: SceneLike | Sequence[SceneLike] = (),
+    labels: LayerLike | None = None,
     class_field: str | None = None,
-    aoi: StrPath | None = None,
+    aoi: LayerLike | None = None,
     bands: Sequence[int] | None = None,
     value_range: tuple[float, float] | None = None,
     nodata: float | None = None,
@@ -76,7 +77,6 @@ def train(
         >>> result = rsisod.train("eorssd", max_time=60, out="my-run")  # doctest: +SKIP
         >>> rsisod.detect("scene.tif", model=result.out)  # doctest: +SKIP
     """
-    images = [images] if isinstance(images, str | os.PathLike) else images
     reading = {
         "aoi": aoi,
         "bands": None if bands is None else tuple(bands),
@@ -87,7 +87,7 @@ def train(
         "pixel_size": pixel_size,
     }
     given = {key: value for key, value in reading.items() if value is not None}
-    data = DataOptions(dataset, root, images, labels, given)
+    data = DataOptions(dataset, root, listed_scenes(images), labels, given)
     options = {
         "model": None if model is None else os.fspath(model),
         "epochs": epochs,
@@ -98,7 +98,7 @@ def train(
     }
     if class_field is not None and labels is None:
         raise InputError("--class-field names an attribute of --labels: give those too")
-    with needs_extra("train", "training"):
+    with needs_extra("train", "training"), reporting(reporter) as reporter:
         from rsisod.training.run import run
 
-        return run(data, config, options, out, device, resume, overwrite, reporter or Reporter())
+        return run(data, config, options, out, device, resume, overwrite, reporter)

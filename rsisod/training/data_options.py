@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from rsisod.errors import InputError
+from rsisod.inputs import LayerLike, SceneLike
 from rsisod.paths import StrPath
 
 
@@ -14,8 +15,8 @@ class DataOptions:
 
     dataset: StrPath | None
     root: StrPath | None
-    images: Sequence[StrPath]
-    labels: StrPath | None
+    images: Sequence[SceneLike]
+    labels: LayerLike | None
     reading: dict[str, Any]  # The `ReadOptions` that were given.
 
     @property
@@ -23,10 +24,10 @@ class DataOptions:
         """What the options name; None leaves the data to the recipe."""
         if self.dataset is not None:
             return "dataset"
-        return "layers" if self.images or self.labels else None
+        return "layers" if self.images or self.labels is not None else None
 
     def __post_init__(self) -> None:
-        others = [key for key in ("images", "labels") if getattr(self, key)]
+        others = ["images"] * bool(self.images) + ["labels"] * (self.labels is not None)
         others += [key.replace("_", "-") for key in self.reading]
         if self.dataset is not None and others:
             raise InputError(f"--dataset cannot go with --{' or --'.join(others)}: give one kind")

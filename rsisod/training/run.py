@@ -205,7 +205,7 @@ class _Stage:
 def _check_data_options(data: DataOptions, config: Config) -> None:
     if data.kind and config.data:
         raise InputError("the config lists its own data: leave --dataset and --images out")
-    if not (data.dataset is not None or (data.images and data.labels) or config.data):
+    if not (data.dataset is not None or (data.images and data.labels is not None) or config.data):
         raise InputError("there is nothing to train on: give --dataset, or --images and --labels")
 
 

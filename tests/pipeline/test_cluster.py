@@ -5,6 +5,7 @@ import sys
 
 import distributed
 import pytest
+import rioxarray
 
 import rsisod
 from rsisod.errors import InputError
@@ -48,6 +49,14 @@ def test_workers_give_the_local_result_even_if_one_is_lost(tmp_path, monkeypatch
 
     assert_same_objects(rsisod.detect("scene.tif", **options, saliency="saliency.tif"), local)
     assert_same_objects(rsisod.vectorize("saliency.tif"), local)
+
+    lazy = rioxarray.open_rasterio("scene.tif").load().chunk(y=3000).copy()
+    lazy.data = lazy.data.map_blocks(lambda block: block)
+    assert_same_objects(rsisod.detect(lazy, **options), local)
+    place = {"transform": lazy.rio.transform(), "crs": lazy.rio.crs}
+    assert_same_objects(
+        rsisod.detect(lazy.values, **place, **options).assign(scene=local.scene), local
+    )
 
     write_scene("moved.tif", blobs(40, 40))
     with pytest.raises(InputError, match=r"on a Dask worker, .*moved.tif does not exist"):
