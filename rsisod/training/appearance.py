@@ -37,7 +37,7 @@ def vary_appearance(image: Bytes, settings: Augmentation, rng: np.random.Generat
     if rng.random() < settings.enhance:
         image = _enhance(image, rng)
     elif rng.random() < settings.dim:
-        image = _dim(image, rng)
+        image = _dim(image, rng) if rng.random() < 0.4 else _lighten(image, rng)
     if rng.random() < settings.shade:
         image = _shade(image, rng)
     if settings.blocky and rng.random() < settings.blocky:
@@ -93,6 +93,13 @@ def _dim(image: Bytes, rng: np.random.Generator) -> Bytes:
     veil = rng.uniform(0, 12 if rng.random() < 0.65 else 70) * rng.uniform((0.3, 0.8, 0.7), 1.2)
     gain = rng.uniform(0.22, 0.6) * rng.uniform((0.75, 0.9, 0.8), 1.1)
     return cast(Bytes, cv2.transform(image, np.column_stack([np.diag(gain), veil])))
+
+
+def _lighten(image: Bytes, rng: np.random.Generator) -> Bytes:
+    """Lift the shadows and keep the highlights, as in aerial surveys, where no water is black."""
+    black = rng.uniform(25, 75) * rng.uniform((0.8, 0.95, 0.85), 1.1)
+    table = black + (255 - black) * (np.arange(256)[:, None] / 255) ** rng.uniform(0.7, 1.1)
+    return cast(Bytes, cv2.LUT(image, table.round().astype(np.uint8)[None]))
 
 
 def _shade(image: Bytes, rng: np.random.Generator) -> Bytes:

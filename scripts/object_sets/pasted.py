@@ -53,15 +53,11 @@ def ponds(resisc: Path, rsscn7: Path, aid: Path) -> Iterator[Picture]:
         if "river" not in picture.name
         for pond in _whole(picture)
     ]
-    dry = [
-        picture
-        for picture in ground(resisc, rsscn7)
-        if picture.name.startswith(LAND) and {"vehicle"}.issuperset(picture.not_exhaustive)
-    ]
+    dry = dry_ground(resisc, rsscn7, *LAND)
     woods = [picture for picture in dry if picture.name.startswith("eForest")]
     for number in range(COUNT if stock else 0):
         random = np.random.default_rng(number)
-        land = _pixels(dry[random.integers(len(dry))], SIDE)
+        land = pixels_of(dry[random.integers(len(dry))], SIDE)
         water, taken = np.zeros((2, SIDE, SIDE), bool)
         lengths = np.exp(random.uniform(np.log(SHORTEST), np.log(LONGEST), random.integers(4, 17)))
         for length in sorted(lengths, reverse=True):
@@ -70,7 +66,7 @@ def ponds(resisc: Path, rsscn7: Path, aid: Path) -> Iterator[Picture]:
             filling = (
                 _recoloured(pond, random)
                 if wet
-                else _pixels(woods[random.integers(len(woods))], SIDE)[:side, :side]
+                else pixels_of(woods[random.integers(len(woods))], SIDE)[:side, :side]
             )
             top, left = random.integers(SIDE - side + 1, size=2)
             place = np.s_[top : top + side, left : left + side]
@@ -83,7 +79,17 @@ def ponds(resisc: Path, rsscn7: Path, aid: Path) -> Iterator[Picture]:
         yield Picture(f"{number:03}", image, [Instance("water", water)])
 
 
-def _pixels(picture: Picture, side: int | None = None) -> Pixels:
+def dry_ground(resisc: Path, rsscn7: Path, *kinds: str) -> list[Picture]:
+    """Return the pictures of these kinds of scene that hold no class but perhaps cars."""
+    return [
+        picture
+        for picture in ground(resisc, rsscn7)
+        if picture.name.startswith(kinds) and {"vehicle"}.issuperset(picture.not_exhaustive)
+    ]
+
+
+def pixels_of(picture: Picture, side: int | None = None) -> Pixels:
+    """Return a picture's colours, resized to a square if `side` is given."""
     image = Image.open(picture.image) if isinstance(picture.image, Path) else picture.image
     return np.array(image.convert("RGB").resize((side, side) if side else image.size), np.float32)
 
@@ -100,7 +106,7 @@ def _whole(picture: Picture) -> Iterator[Pond]:
             left, top, width, height = cv2.boundingRect(part.astype(np.uint8))
             side = round(max(width, height) * (1 + 2 * BANK))
             shift = np.array([[1, 0, (side - width) / 2 - left], [0, 1, (side - height) / 2 - top]])
-            yield _warped(Pond(_pixels(picture), part.astype(np.float32)), shift, side)
+            yield _warped(Pond(pixels_of(picture), part.astype(np.float32)), shift, side)
 
 
 def _warped(pond: Pond, matrix: NDArray[np.float64], side: int) -> Pond:
