@@ -341,7 +341,7 @@ class ObjectOptions(Options):
 class LayerOptions(Options):
     """Where the layer of objects is written."""
 
-    out: Path | None = option("PATH", "A .gpkg, .geojson, .parquet, .fgb or .shp file to write.")
+    out: Path | None = option("PATH", "A .gpkg, .geojson, .parquet, .fgb, .shp, .csv or .kml file.")
     layer: str = option("NAME", "The layer's name.", "objects")
     overwrite: bool = option("", "Replace existing outputs.", False)
 

@@ -1,4 +1,4 @@
-"""Write the spool as GeoJSON, GeoParquet, FlatGeobuf or a Shapefile, batch by batch.
+"""Write the spool in any format but GeoPackage, batch by batch.
 
 Importing this module loads pyarrow and pyogrio, which a GeoPackage does without.
 """
@@ -6,9 +6,10 @@ Importing this module loads pyarrow and pyogrio, which a GeoPackage does without
 import json
 import tempfile
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyogrio
@@ -17,22 +18,34 @@ from pyarrow import parquet
 from pyogrio.errors import DataLayerError, DataSourceError
 from pyogrio.util import vsi_path
 
+from rsisod.output.kml import write_kml
 from rsisod.output.spool import Spool
+from rsisod.output.table import write_table
 from rsisod.vector.objects import Schema
 from rsisod.vector.reprojection import cut_at_antimeridian
 
 FAILURES = (DataLayerError, DataSourceError)
+WKT_DECIMALS = 9  # a tenth of a millimetre, in degrees
 ARROW_TYPES = {float: pa.float64(), int: pa.int64(), bool: pa.bool_(), object: pa.string()}
 
 
 def write_format(
-    driver: str, spool: Spool, path: Path, layer: str, metadata: dict[str, str]
+    driver: str,
+    spool: Spool,
+    path: Path,
+    layer: str,
+    metadata: dict[str, str],
+    classes: Sequence[str],
 ) -> None:
     """Write a new file in the format that GDAL calls `driver`."""
     if driver == "Parquet":
         _write_parquet(spool, path, metadata)
     elif driver == "GeoJSON":
         _write_geojson(spool, path, layer)
+    elif driver == "KML":
+        write_kml(_features(spool), path, layer, spool.schema, classes)
+    elif driver == "CSV":
+        _write_csv(spool, path)
     else:
         with _plain_route(path) as route:
             _write_with_gdal(driver, spool, route, layer, metadata)
@@ -77,22 +90,52 @@ def _write_parquet(spool: Spool, path: Path, metadata: dict[str, str]) -> None:
             writer.write_batch(batch)
 
 
+def _features(spool: Spool) -> Iterator[tuple[dict[str, Any], shapely.Geometry]]:
+    """Yield each object's attributes and polygon, which in degrees stays within ±180°."""
+    for batch in _batches(spool):
+        polygons = shapely.from_wkb(batch["geometry"].to_pylist())
+        if _in_degrees(spool):
+            polygons = cut_at_antimeridian(polygons)
+        rows = batch.drop_columns("geometry").to_pylist()
+        yield from zip(rows, shapely.orient_polygons(polygons), strict=True)
+
+
+def _in_degrees(spool: Spool) -> bool:
+    return spool.crs is not None and spool.crs.is_geographic
+
+
+def _write_csv(spool: Spool, path: Path) -> None:
+    """Write the attributes, a point in each object, and its outline."""
+    added = ["lon", "lat", "WKT"] if _in_degrees(spool) else ["x", "y", "WKT"]
+    header = list(spool.schema)
+    for index, name in enumerate(header):  # A user's column gives way, as readers go by these.
+        if name.lower() in map(str.lower, added):
+            while header[index] in spool.schema:
+                header[index] += "_"
+    rows = (
+        (*row.values(), *_point_in(polygon), shapely.to_wkt(polygon, WKT_DECIMALS))
+        for row, polygon in _features(spool)
+    )
+    write_table(path, [*header, *added], rows)
+
+
+def _point_in(polygon: shapely.Geometry) -> list[float]:
+    point = shapely.get_coordinates(shapely.point_on_surface(polygon))[0]
+    return list(point.round(WKT_DECIMALS).tolist())
+
+
 def _write_geojson(spool: Spool, path: Path, layer: str) -> None:
     """Write RFC 7946 from a spool in WGS 84."""
     with path.open("w", encoding="utf-8") as file:
         file.write(f'{{"type": "FeatureCollection", "name": {json.dumps(layer)}, "features": [')
         separator = "\n"
-        for batch in _batches(spool):
-            polygons = shapely.from_wkb(batch["geometry"].to_pylist())
-            polygons = shapely.orient_polygons(cut_at_antimeridian(polygons))
-            rows = batch.drop_columns("geometry").to_pylist()
-            for row, geometry in zip(rows, shapely.to_geojson(polygons), strict=True):
-                properties = json.dumps(row, ensure_ascii=False)
-                file.write(
-                    f'{separator}{{"type": "Feature", "properties": {properties}, '
-                    f'"geometry": {geometry}}}'
-                )
-                separator = ",\n"
+        for row, polygon in _features(spool):
+            file.write(
+                f'{separator}{{"type": "Feature", '
+                f'"properties": {json.dumps(row, ensure_ascii=False)}, '
+                f'"geometry": {shapely.to_geojson(polygon)}}}'
+            )
+            separator = ",\n"
         file.write("\n]}\n")
 
 

@@ -23,6 +23,8 @@ DRIVERS = {
     ".geoparquet": "Parquet",
     ".fgb": "FlatGeobuf",
     ".shp": "ESRI Shapefile",
+    ".csv": "CSV",
+    ".kml": "KML",
 }
 SHAPEFILE_PARTS = (".shx", ".dbf", ".prj", ".cpg", ".qpj", ".qix", ".sbn", ".sbx")
 
@@ -76,7 +78,7 @@ def open_writer(
     Args:
         path: The output. Its extension chooses the format.
         layer: The layer's name.
-        georef: Decides the layer's columns and its CRS, which is WGS 84 regardless for GeoJSON.
+        georef: Decides the layer's columns and its CRS, unless the format is in WGS 84.
         classes: The classes that its style shows.
         overwrite: Whether to replace the file or, in a GeoPackage, the layer.
         metadata: Items to store with the layer, where the format has room for them.
@@ -88,12 +90,12 @@ def open_writer(
     path = Path(path)
     check_output(path, layer=layer, overwrite=overwrite)
     driver, crs = _driver(path), georef.crs
-    if driver == "GeoJSON":
-        if not georef.on_earth:
-            raise OutputError(
-                f"cannot write {path}: GeoJSON is in longitude and latitude, and the scene has no "
-                "CRS on the Earth; assign one with --crs, or write a .gpkg"
-            )
+    if driver in ("GeoJSON", "KML") and not georef.on_earth:
+        raise OutputError(
+            f"cannot write {path}: {driver} is in longitude and latitude, and the scene has no "
+            "CRS on the Earth; assign one with --crs, or write a .gpkg"
+        )
+    if driver in ("GeoJSON", "KML", "CSV") and georef.on_earth:
         crs = CRS.from_epsg(4326)
     with staging(path) as folder:
         with writing(path):
@@ -105,17 +107,22 @@ def open_writer(
                     style = style_for(classes)
                     write_geopackage(spool, path.resolve(), layer, overwrite, metadata, style)
             else:
-                _write_file(spool, path, layer, overwrite, metadata)
+                _write_file(spool, path, layer, overwrite, metadata, classes)
 
 
 def _write_file(
-    spool: Spool, path: Path, layer: str, overwrite: bool, metadata: dict[str, str]
+    spool: Spool,
+    path: Path,
+    layer: str,
+    overwrite: bool,
+    metadata: dict[str, str],
+    classes: Sequence[str],
 ) -> None:
     from rsisod.output.formats import FAILURES, write_format
 
     staged = spool.path.with_name(f"new{path.suffix.lower()}")
     with writing(path, *FAILURES):
-        write_format(_driver(path), spool, staged, layer, metadata)
+        write_format(_driver(path), spool, staged, layer, metadata, classes)
         # A long run gives someone else time to take the name.
         check_output(path, layer=layer, overwrite=overwrite)
         sidecars = {file: staged.with_suffix(file.suffix) for file in _sidecars(path)}

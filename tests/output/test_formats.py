@@ -226,7 +226,7 @@ def test_an_output_that_is_an_input_is_refused_under_any_name(tmp_path):
 @pytest.mark.parametrize(
     ("name", "cause"),
     [
-        ("out.kml", r"\.gpkg, \.geojson"),
+        ("out.dxf", r"\.gpkg, \.geojson"),
         ("missing/out.gpkg", "no folder"),
         ("folder.gpkg", "is a folder"),
         ("x" * 300 + ".gpkg", "too long"),
