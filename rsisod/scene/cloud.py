@@ -1,5 +1,7 @@
 """Telling the clear ground in a sample from cloud, so that the tone curve can suit the ground."""
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -29,7 +31,7 @@ def clear_ground(
         dark = clear & ~bright
         if bright.sum() < least * clear.sum():
             return clear
-        cloud, ground = (np.median(_thinned(image[:, part]), axis=1) for part in (bright, dark))
+        cloud, ground = (np.median(thinned(image[:, part]), axis=1) for part in (bright, dark))
         added = cloud - ground
         white = added.min() >= _WHITE * added.max() and cloud.mean() >= _BRIGHTER * ground.mean()
         wide = coarse and (valid & ~dark).sum() * pixel >= _WIDE
@@ -38,13 +40,14 @@ def clear_ground(
         clear, least = dark, _LEAST_VEIL
 
 
-def _thinned(values: NDArray[np.float64]) -> NDArray[np.float64]:
-    return values[..., :: values.shape[-1] // 2**15 | 1]
+def thinned(values: NDArray[np.float64], most: int = 2**15) -> NDArray[np.float64]:
+    """Keep at most `most` along the last axis. An odd step does not keep to a chip's columns."""
+    return values[..., :: math.ceil(values.shape[-1] / most) | 1]
 
 
 def _divide(values: NDArray[np.float64]) -> float:
     """Give the value midway between the means of what lies below and above it."""
-    values = _thinned(values)
+    values = thinned(values)
     middle = float(np.percentile(values, [1, 99]).mean())
     for _ in range(8):
         above = values > middle
@@ -57,5 +60,5 @@ def _is_soft(brightness: NDArray[np.float64], part: NDArray[np.bool_]) -> bool:
     inner = part[:, :-2] & part[:, 1:-1] & part[:, 2:]
     if inner.sum() < part.sum() / 2:
         return False
-    detail = np.percentile(abs(_thinned(np.diff(brightness, 2)[inner])), 95)
-    return bool(np.ptp(np.percentile(_thinned(brightness[part]), [25, 75])) >= _SOFT * detail)
+    detail = np.percentile(abs(thinned(np.diff(brightness, 2)[inner])), 95)
+    return bool(np.ptp(np.percentile(thinned(brightness[part]), [25, 75])) >= _SOFT * detail)

@@ -78,6 +78,17 @@ def _in_folder(folder: Path) -> list[str]:
     return [str(entry) for entry in files + packed]
 
 
+def unread_subfolders(folder: Path, listed: list[str]) -> list[str]:
+    """Name the subfolders that have rasters directly in them, and that a listing leaves out."""
+    if not folder.is_dir() or any(_SAFE_LISTING.fullmatch(Path(file).name) for file in listed):
+        return []
+    return [
+        f"{inner.name}/"
+        for inner in sorted(folder.glob("[!.]*/"))
+        if str(inner) not in listed and any(_is_wanted(file.name) for file in inner.glob("[!.]*"))
+    ]
+
+
 def _in_archive(path: Path) -> list[str]:
     kind = "zip" if path.suffix.lower() == ".zip" else "tar"
     try:

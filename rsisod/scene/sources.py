@@ -27,7 +27,7 @@ from rsisod.scene.gdal import (
     reading,
 )
 from rsisod.scene.given import scene_paths
-from rsisod.scene.listing import MTL, is_archive, list_rasters
+from rsisod.scene.listing import MTL, is_archive, list_rasters, unread_subfolders
 from rsisod.scene.memory import MemoryPath
 from rsisod.scene.mosaic import Header, group_tiles, place_tiles
 from rsisod.scene.network import NetworkError
@@ -45,7 +45,8 @@ class Source:
         path: What GDAL opens; of a mosaic, the first tile's.
         files: Every file on disk that belongs to it.
         tiles: The files of a mosaic and their places; empty for a single file.
-        passed_over: The names of the masks, thumbnails and second renderings that come with it.
+        passed_over: The names of the masks, thumbnails, second renderings and subfolders that
+            come with it.
         problem: Why it cannot be opened, if that is known already.
     """
 
@@ -81,6 +82,8 @@ def find_sources(
     if not search.sources and paths:
         return [Source(display_name(paths[0]), paths[0])]
     ordered = sorted(search.sources.values(), key=lambda source: source.path not in search.mapped)
+    if ordered and search.subfolders:
+        ordered[0] = replace(ordered[0], passed_over=(*search.subfolders, *ordered[0].passed_over))
     return _tell_apart(ordered)
 
 
@@ -91,6 +94,7 @@ class _Search:
     Attributes:
         listed: Those that the user did not name, but that were found in a folder or archive.
         mapped: Those that have a CRS.
+        subfolders: The names of those with rasters that are not read.
     """
 
     exclude: set[Path]
@@ -98,6 +102,7 @@ class _Search:
     headers: dict[str, Header] = field(default_factory=dict)
     listed: set[str] = field(default_factory=set)
     mapped: set[str] = field(default_factory=set)
+    subfolders: list[str] = field(default_factory=list)
     _band_files: dict[str, list[str]] = field(default_factory=dict)
     _packed_parts: set[str] = field(default_factory=set)  # What the VRTs in archives read.
     _seen: dict[Path | str, str] = field(default_factory=dict)
@@ -122,6 +127,7 @@ class _Search:
         files = (held,) if held else ()
         with self._noting_problem(path, files):
             inside = list_rasters(Path(path)) if local else []
+            self.subfolders += unread_subfolders(Path(path), inside) if inside else []
             if path in inside:  # An MTL file, which belongs to its band files.
                 self._put(path, files, listed=True)
             for member in inside:

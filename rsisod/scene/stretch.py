@@ -1,6 +1,5 @@
 """One tone curve that turns a scene's stored values into 8-bit levels."""
 
-import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rsisod.scene.cloud import clear_ground
+from rsisod.scene.cloud import clear_ground, thinned
 from rsisod.scene.raster import StoredValues
 
 _PERCENTILES = (2, 50, 75, 98)
@@ -20,6 +19,7 @@ _MAX_LIFT = 4.0  # How much steeper the shadows may be made, to bring the ground
 _MAX_NOISE = (2.0, 5.0)
 _MAX_CAST = 0.25  # How far the bands' darkest values may differ, as a share of the contrast.
 _CELL = 8
+_ENOUGH = 2**20  # Pixels from which percentiles are taken.
 
 
 @dataclass(frozen=True)
@@ -74,14 +74,14 @@ def fit_stretch(
     gains = np.array(scales) / scales[0]
     shifts = (np.array(offsets) - offsets[0]) / scales[0]
     image = np.where(sample.valid, sample.values, 0) * gains[:, None, None] + shifts[:, None, None]
-    if step := _eight_bit_step(_some(image, sample.valid)):
+    if step := _eight_bit_step(thinned(image[:, sample.valid], _ENOUGH)):
         return Stretch((0.0, 255 * step), gains=tuple(gains), shifts=tuple(shifts))
     # Saturation and cloud are far above the picture, and would press it flat.
     ground = sample.valid
     if sample.values.dtype == np.uint16 and (unsaturated := ground & (image != 65535).any(0)).any():
         ground = unsaturated
     ground = clear_ground(image, ground, resolution)
-    values = _some(image, ground)
+    values = thinned(image[:, ground], _ENOUGH)
     level = abs(np.median(values) + offsets[0] / scales[0])
     # The narrowest range that may fill the 255 levels. It keeps an empty sea flat.
     span = max(_noise_span(image, ground), level / 2)
@@ -91,11 +91,6 @@ def fit_stretch(
     haze = _haze(values, span)
     knots, levels = _fit_curve(values - haze[:, None], 255 / span)
     return Stretch(knots, levels, tuple(gains), tuple(shifts - haze))
-
-
-def _some(image: NDArray[np.float64], chosen: NDArray[np.bool_]) -> NDArray[np.float64]:
-    values = image[:, chosen]
-    return values[:, :: math.ceil(values.shape[1] / 2**20) | 1]
 
 
 def _eight_bit_step(values: NDArray[np.float64]) -> float | None:

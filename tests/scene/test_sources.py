@@ -173,3 +173,11 @@ def test_a_path_that_can_name_nothing(path, cause):
 def test_an_empty_folder_says_so(tmp_path):
     with pytest.raises(SceneError, match="no rasters"):
         open_scene(tmp_path)
+
+
+def test_subfolders_with_rasters_are_named_as_passed_over(tmp_path):
+    for name in ("a.tif", "2024/b.tif", ".hidden/c.tif"):
+        write(tmp_path / name, photo())
+    (tmp_path / "notes").mkdir()
+    with open_scene(tmp_path) as scene:
+        assert scene.describe().endswith("passed over: 2024/")
