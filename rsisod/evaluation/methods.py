@@ -31,13 +31,15 @@ def _resize(values: NDArray[np.float64], shape: tuple[int, ...]) -> NDArray[np.f
 
 
 class Model:
-    """A model that sees each whole image at the size of its window."""
+    """A model that sees each whole image at the size that it was trained on."""
 
     def __init__(self, model: StrPath, device: str) -> None:
         self.name = os.fspath(model)
         # A Detector's runtime alone, so that a machine without the geo packages can score maps.
         self.runtime = load_runtime(model, device)
-        kinds = [channel.kind for channel in self.runtime.info.channels]
+        info = self.runtime.info
+        self._side = min(info.provenance.get("recipe", {}).get("window", info.window), info.window)
+        kinds = [channel.kind for channel in info.channels]
         # A model of classes alone has no saliency, and is scored by its likeliest class.
         self._channels = [i for i, kind in enumerate(kinds) if kind == "saliency"] or [
             i for i, kind in enumerate(kinds) if kind != "contact"
@@ -46,10 +48,11 @@ class Model:
     def saliency(self, pair: Pair) -> tuple[NDArray[np.uint8], NDArray[np.bool_]]:
         """Return the map and the label of one image."""
         image, label = pair.read()
-        side = self.runtime.info.window
+        side, spare = self._side, self.runtime.info.window - self._side
         rgb = np.asarray(image.resize((side, side), Image.Resampling.BILINEAR))
-        probability = self.runtime.predict(rgb.transpose(2, 0, 1)[None].copy())[0]
-        probability = probability[self._channels].max(axis=0)
+        # A file may take no other size than its window, so mirror images fill the rest.
+        window = np.pad(rgb.transpose(2, 0, 1), ((0, 0), (0, spare), (0, spare)), "symmetric")
+        probability = self.runtime.predict(window[None])[0, self._channels, :side, :side].max(0)
         return to_label_size(probability, label.shape), label
 
 

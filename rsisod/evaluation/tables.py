@@ -1,10 +1,11 @@
 """The figures of several methods as a table."""
 
-import csv
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
+
+from rsisod.output.table import write_table
 
 Rows = Sequence[Mapping[str, Any]]
 
@@ -24,12 +25,7 @@ HEADINGS = {
 
 def write_csv(path: Path, rows: Rows) -> None:
     """Write every figure at full precision, in the encoding that spreadsheets recognise."""
-    with path.open("w", newline="", encoding="utf-8-sig") as file:
-        writer = csv.DictWriter(file, list(rows[0]))
-        writer.writeheader()
-        for row in rows:
-            # The apostrophe keeps a spreadsheet from running a name as a formula.
-            writer.writerow({**row, "name": re.sub(r"^(?=[=+\-@\s])", "'", row["name"])})
+    write_table(path, rows[0], ([row.get(key) for key in rows[0]] for row in rows))
 
 
 def markdown(rows: Rows) -> str:

@@ -15,6 +15,7 @@ from rsisod.evaluation import evaluate
 from rsisod.evaluation.methods import MapFolder, to_label_size
 from rsisod.evaluation.report import plot_worst
 from rsisod.evaluation.saliency_metrics import SaliencyMetrics
+from rsisod.models.metadata import ModelInfo
 from tests.datasets.folders import square, write_benchmark
 from tests.datasets.rasters import Messages
 from tests.onnx_models import red_model
@@ -39,6 +40,17 @@ def test_a_models_saved_maps_score_as_it_did(data, tmp_path):
     np.testing.assert_array_equal(np.asarray(Image.open("saved/0022.png")) > 128, square(22))
     assert scores["max_f"] == pytest.approx(1)
     assert evaluate(data, maps="saved")["methods"] == [{**scores["methods"][0], "name": "saved"}]
+
+
+def test_a_model_sees_pictures_at_the_size_that_it_was_trained_on(data, tmp_path):
+    info = ModelInfo(window=96, overlap=8, provenance={"recipe": {"window": 32}})
+    red_model(tmp_path / "wide.onnx", 96, info=info)
+    red_model(tmp_path / "small.onnx", 32)
+    wide, small, own = (
+        evaluate(data, model=f"{name}.onnx", device="cpu")["mae"]
+        for name in ("wide", "small", "red")
+    )
+    assert wide == small != own
 
 
 def test_maps_are_resized_as_logits():
