@@ -38,7 +38,8 @@ class Model:
         # A Detector's runtime alone, so that a machine without the geo packages can score maps.
         self.runtime = load_runtime(model, device)
         info = self.runtime.info
-        self._side = min(info.provenance.get("recipe", {}).get("window", info.window), info.window)
+        trained = info.provenance.get("recipe", {}).get("window")
+        self._side = min(trained or info.window, info.window)
         kinds = [channel.kind for channel in info.channels]
         # A model of classes alone has no saliency, and is scored by its likeliest class.
         self._channels = [i for i, kind in enumerate(kinds) if kind == "saliency"] or [
