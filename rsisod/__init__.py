@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from rsisod.api import detect, vectorize
     from rsisod.detector import Detector
     from rsisod.evaluation import evaluate
+    from rsisod.interactive.outlining import outline
     from rsisod.plotting import plot
     from rsisod.training import train
 else:
@@ -25,6 +26,7 @@ else:
         Detector=".detector",
         detect=".api",
         vectorize=".api",
+        outline=".interactive.outlining",
         plot=".plotting",
         train=".training",
         evaluate=".evaluation",
@@ -38,6 +40,7 @@ __all__ = [
     "__version__",
     "detect",
     "evaluate",
+    "outline",
     "plot",
     "train",
     "vectorize",

@@ -15,7 +15,7 @@ LAYERS = [
     ["cli"],
     ["__init__"],
     ["api", "plotting", "training"],
-    ["evaluation"],
+    ["evaluation", "interactive"],
     ["detector", "datasets"],
     ["fewshot"],
     ["pipeline"],
@@ -90,6 +90,7 @@ def test_vector_opens_no_file():
     ("modules", "absent"),
     [
         ("rsisod.cli", "numpy"),
+        ("rsisod.interactive.engine", "torch scipy cv2 pydantic"),
         ("rsisod.api", "torch scipy cv2 pydantic geopandas onnx"),
         ("rsisod.fewshot.learning", "torch scipy cv2 pydantic"),
         pytest.param(

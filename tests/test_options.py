@@ -17,6 +17,7 @@ from rsisod.errors import InputError, ModelError
 from rsisod.models.metadata import ModelInfo
 from rsisod.options import (
     DetectOptions,
+    LayerOptions,
     Limits,
     ModelOptions,
     ReadOptions,
@@ -42,6 +43,11 @@ def defaults(*groups):
             [ReadOptions, WindowOptions],
             "self scene transform region reporter",
         ),
+        (
+            rsisod.outline,
+            [LayerOptions, ReadOptions],
+            "scene boxes model transform device reporter",
+        ),
         (rsisod.plot, [ReadOptions], "objects scene ax legend scale_bar transform"),
     ],
 )
@@ -58,6 +64,7 @@ def test_python_has_a_real_signature_with_every_option(function, groups, own):
     [
         ("detect", [ModelOptions, DetectOptions]),
         ("vectorize", [VectorizeOptions]),
+        ("outline", [LayerOptions, ReadOptions]),
         ("info", [ReadOptions]),
         ("train", [ReadOptions]),
     ],

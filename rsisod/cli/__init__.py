@@ -10,7 +10,7 @@ import typer
 from typer.core import TyperGroup
 
 from rsisod._version import __version__
-from rsisod.cli import detect, evaluate, export, info, train, vectorize
+from rsisod.cli import detect, evaluate, export, info, outline, serve, train, vectorize
 from rsisod.paths import redact
 
 
@@ -45,11 +45,13 @@ app = typer.Typer(
     context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 100},
 )
 app.command()(detect.detect)
+app.command()(outline.outline)
 app.command()(vectorize.vectorize)
 app.command()(train.train)
 app.command()(evaluate.evaluate)
 app.command()(export.export)
 app.command()(info.info)
+app.command()(serve.serve)
 
 
 def _print_version(wanted: bool) -> None:

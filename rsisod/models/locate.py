@@ -9,10 +9,11 @@ from rsisod.errors import ModelError
 from rsisod.options import DEFAULT_MODEL
 from rsisod.paths import local_path
 
+OUTLINE_MODEL = "alnet-outline"
 MODEL_NAMES = (
     "alnet-objects",
     "alnet-lite",
-    "alnet-outline",
+    OUTLINE_MODEL,
     "alnet-r",
     "alnet-v",
     "alnet-ms",

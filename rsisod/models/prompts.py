@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from rsisod.channels import Channel
 
-OUTLINE_MODEL = "alnet-outline"
 # `outline` is the object. `framed` is the same where a point's crop shows it whole and large, and
 # nothing elsewhere, so that crops of several sizes can be compared.
 OUTLINE_CHANNELS = ("outline", "framed")
