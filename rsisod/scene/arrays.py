@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import sys
 import threading
 from collections import deque
 from dataclasses import dataclass, replace
@@ -19,7 +20,7 @@ from rsisod.scene.memory import ArrayDataset, Cube
 
 MAX_BANDS = 16  # An axis that is longer counts as a side of the picture.
 _READ_AHEAD = 2**26  # Bytes, at most, of one read of a Dask array.
-_KEPT_READS = 3
+_KEPT_READS = 2
 _CHIP = 256**2  # A read of no more pixels is a sample, which no neighbour will follow.
 _PLAIN_MODES = ("1", "L", "LA", "RGB", "RGBA", "I", "F", "I;16", "I;16B", "I;16L")
 
@@ -49,7 +50,7 @@ class LazyCube:
         self.shape: tuple[int, ...] = (1, *array.shape)[-3:]
         self._array, self._process = array, None if on_worker else os.getpid()
         self._chunk_ends = list(accumulate(array.chunks[-2])) if array.chunks else []
-        self._kept: deque[tuple[list[int], slice, slice, NDArray[Any]]] = deque(maxlen=_KEPT_READS)
+        self._kept: deque[tuple[list[int], slice, slice, NDArray[Any]]] = deque()
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -61,26 +62,30 @@ class LazyCube:
 
     def read(self, bands: list[int], rows: slice, cols: slice) -> NDArray[Any]:
         with self._lock:
-            for kept_bands, down, across, values in self._kept:
+            for kept_bands, down, across, kept in self._kept:
                 if (
                     kept_bands == bands
                     and (y := _within(rows, down))
                     and (x := _within(cols, across))
                 ):
-                    return values[:, y, x]
+                    return kept[:, y, x]
             height, width = rows.stop - rows.start, cols.stop - cols.start
             end = rows.stop
             if self._chunk_ends and height * width > _CHIP:
                 most = _READ_AHEAD // (len(bands) * width * self._array.dtype.itemsize)
                 last = next(stop for stop in self._chunk_ends if stop >= rows.stop)
                 end = max(min(last, rows.start + most), rows.stop)
+            if len(self._kept) == _KEPT_READS:
+                self._kept.popleft()
             values = self._compute(bands, slice(rows.start, end), cols)
             self._kept.append((bands, slice(rows.start, end), cols, values))
             return values[:, :height]
 
     def _compute(self, bands: list[int], rows: slice, cols: slice) -> NDArray[Any]:
-        # A worker that waited for tasks of its own might wait for ever.
-        where = {} if self._process == os.getpid() else {"scheduler": "synchronous"}
+        # Dask's own threads would each hold on to freed chunks, and a worker that waited for tasks
+        # of its own might wait for ever. So only a scheduler that the caller has chosen is used.
+        chosen = self._chunk_ends and sys.modules["dask"].config.get("scheduler", None)
+        where = {} if chosen and self._process == os.getpid() else {"scheduler": "synchronous"}
         in_order = bands == list(range(bands[0], bands[-1] + 1))
         key = slice(bands[0], bands[-1] + 1) if in_order else bands, rows, cols
         try:
