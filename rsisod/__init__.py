@@ -3,6 +3,7 @@
 import os
 from typing import TYPE_CHECKING
 
+from rsisod import datasets, models
 from rsisod._version import __version__
 from rsisod.errors import InputError, RsisodError
 from rsisod.lazy import lazy_attributes
@@ -38,8 +39,10 @@ __all__ = [
     "Reporter",
     "RsisodError",
     "__version__",
+    "datasets",
     "detect",
     "evaluate",
+    "models",
     "outline",
     "plot",
     "train",
