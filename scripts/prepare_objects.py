@@ -1,4 +1,4 @@
-"""Build the sets that train `alnet-objects`, from their public sources.
+"""Build the sets that train `alnet-objects` and `alnet-outline`, from their public sources.
 
 Run: python scripts/prepare_objects.py SOURCES OUT [--sets NAME...]
 A repository that SOURCES lacks is cloned into it. A set that OUT already holds is left as it is.
@@ -12,13 +12,17 @@ from pathlib import Path
 
 from object_sets import (
     courts,
+    deepglobe,
     eorssd,
     hrsc,
     isaid,
     moravia,
+    orthophotos,
     outlined,
+    painted,
     pasted,
     refineries,
+    roofs,
     satellite,
     scenes,
     water,
@@ -29,21 +33,46 @@ from object_sets.sources import (
     AID,
     AMAZON,
     COURTS,
+    DEEPGLOBE,
     DUBAI,
+    FAIR_MODELS,
+    FAIR_UTILITIES,
     HRSC,
+    ILLINOIS,
+    IOWA,
     ISAID,
+    MERCED,
     MORAVIA,
     MULTISPECTRAL,
     RESISC,
     RSSCN7,
     SENTINEL,
     TANKS,
+    Source,
 )
 
 from rsisod.errors import RsisodError
 
 # For each set: its categories, and its pictures given the folder of sources.
-SETS: dict[str, tuple[Sequence[str], Callable[[Path], Iterable[Picture]]]] = {
+Sets = dict[str, tuple[Sequence[str], Callable[[Path], Iterable[Picture]]]]
+
+FARMLAND = ("aircraft", "ship", "sports", "water")  # Grain bins are too much like tanks.
+
+
+def with_validation(
+    name: str,
+    categories: Sequence[str],
+    source: Source,
+    pictures: Callable[[Path, bool], Iterable[Picture]],
+) -> Sets:
+    """Return a set for training, and the part of its source that is set aside for validation."""
+    return {
+        name: (categories, lambda root: pictures(source.checkout(root), False)),
+        f"{name}-validation": (categories, lambda root: pictures(source.checkout(root), True)),
+    }
+
+
+SETS: Sets = {
     "isaid": (CLASSES, lambda root: isaid.tiles(ISAID.checkout(root))),
     "isaid-cars": (CLASSES, lambda root: isaid.tiles(ISAID.checkout(root), isaid.has_large_cars)),
     "eorssd-classes": (CHANNELS, eorssd.classified),
@@ -51,7 +80,15 @@ SETS: dict[str, tuple[Sequence[str], Callable[[Path], Iterable[Picture]]]] = {
     "ports": (("aircraft", "ship"), lambda root: refineries.ports(TANKS.checkout(root))),
     "sports-grounds": (
         ("aircraft", "ship", "tank", "sports", "water"),
-        lambda root: outlined.sports_grounds(AID.checkout(root)),
+        lambda root: outlined.sports_grounds(AID.checkout(root), "sports-grounds"),
+    ),
+    "stadiums": (
+        ("aircraft", "ship", "tank", "sports"),
+        lambda root: outlined.sports_grounds(AID.checkout(root), "stadiums"),
+    ),
+    "landmarks": (
+        ("aircraft", "ship", "tank"),
+        lambda root: outlined.landmarks(AID.checkout(root)),
     ),
     "ground": (CLASSES, lambda root: scenes.ground(RESISC.checkout(root), RSSCN7.checkout(root))),
     "inland-water": (
@@ -75,6 +112,24 @@ SETS: dict[str, tuple[Sequence[str], Callable[[Path], Iterable[Picture]]]] = {
     "pasted-ponds": (
         CLASSES[:-1],
         lambda root: pasted.ponds(RESISC.checkout(root), RSSCN7.checkout(root), AID.checkout(root)),
+    ),
+    "painted-lakes": (
+        CLASSES[:-1],
+        lambda root: painted.districts(
+            RESISC.checkout(root), RSSCN7.checkout(root), AID.checkout(root)
+        ),
+    ),
+    **with_validation("deepglobe", CLASSES[:-1], DEEPGLOBE, deepglobe.tiles),
+    **with_validation("illinois", FARMLAND, ILLINOIS, orthophotos.illinois),
+    **with_validation("iowa", FARMLAND, IOWA, orthophotos.iowa),
+    **with_validation("us-rivers", CLASSES[:-1], MERCED, orthophotos.rivers),
+    **with_validation("lagoons", ("aircraft", "water"), TANKS, refineries.lagoons),
+    "drone-roofs": (("roof",), lambda root: roofs.drone_towns(FAIR_UTILITIES.checkout(root))),
+    "banepa-roofs": (("roof",), lambda root: roofs.banepa(FAIR_MODELS.checkout(root))),
+    "moravia-roofs": (("roof",), lambda root: roofs.moravia(MORAVIA.checkout(root))),
+    "faint-water": (
+        ("aircraft", "water"),
+        lambda root: outlined.faint_water(RSSCN7.checkout(root)),
     ),
     "resisc-lakes": (CLASSES, lambda root: water.resisc_lakes(root / "resisc-lakes")),
 }

@@ -338,3 +338,135 @@ def test_a_missing_source_is_cloned_at_its_pinned_commit(module, sources, tmp_pa
     source = module("object_sets.sources").Source(origin.as_uri(), git("rev-parse", "HEAD~"))
     assert (source.checkout(sources) / "file").read_text() == "pinned"
     assert [path.name for path in sources.iterdir()] == ["pictures"]
+
+
+def test_deepglobe_has_blue_as_water_and_keeps_its_validation_tiles_apart(build, sources):
+    folder = sources / "DLCV2018SPRING/hw3/hw3-train-validation/validation"
+    for number, land in enumerate([(255, 255, 0), (0, 255, 255), (0, 255, 0), (0, 255, 0)]):
+        colours = np.full((32, 32, 3), land)
+        colours[4:8, 4:12], colours[24:] = (0, 0, 255), 0
+        save(folder / f"{number:04}_sat.jpg", grey(32))
+        save(folder / f"{number:04}_mask.png", colours)
+    labels = {"deepglobe": "wrong: 2\nvalidation: 3"}
+    farm, town = build("deepglobe", labels).values()
+    assert bounds(farm, "water") == bounds(town, "water") == [(4, 4, 12, 8)]
+    assert bounds(farm, "water", crowd=True) == [(0, 24, 32, 32)]
+    assert farm.complete - town.complete == {"tank", "sports"}
+    assert list(build("deepglobe-validation", labels)) == ["0003"]
+
+
+def test_a_large_picture_of_illinois_is_quartered_and_stays_in_one_split(build, sources):
+    pixels = grey(1000, 0)
+    pixels[:500, 500:] = 200
+    folder = sources / "Reservoir-Detector/vgg/_all_data"
+    save(folder / "ortho_1-1_1n_s_il009_2015_1100.TIF", pixels)
+    save(folder / "ortho_1-1_1n_s_il001_2015_1_3.TIF", grey(350))
+    labels = {"illinois": f"il009_2015_1100-1 {SQUARE}"}
+    quarters = build("illinois", labels).values()
+    assert [image.read(()).image.mean() for image in quarters] == [0, 200, 0, 0]
+    ponds = [bounds(image, "water") for image in quarters]
+    assert ponds == [[], [pytest.approx((125, 125, 252, 252), abs=1)], [], []]
+    assert list(build("illinois-validation", labels)) == ["il001_2015_1_3"]
+
+
+def test_only_listed_chips_of_iowa_are_used_and_one_quadrangle_is_set_aside(build, sources):
+    wet, dry, unlisted, aside = "m_4109442_1", "m_4109442_2", "m_4109442_3", "m_4109443_1"
+    for name in (wet, dry, unlisted, aside):
+        save(sources / "wind-turbine-detector/images/train" / f"{name}.jpg", grey(256))
+    labels = {"iowa": f"{wet} {SQUARE}\n{dry}\n{aside}"}
+    ponds = {name: bounds(image, "water") for name, image in build("iowa", labels).items()}
+    assert ponds == {wet: [(64, 64, 129, 129)], dry: []}
+    assert list(build("iowa-validation", labels)) == [aside]
+
+
+def test_a_river_needs_an_outline_and_a_golf_course_must_be_dry(build, sources):
+    folder = sources / "Remote-Sensing-Image-Classification-TerrainClassification/Images"
+    for scene, numbers in (("river", (1, 2, 40)), ("golfcourse", (1, 54, 70))):
+        for number in numbers:
+            save(folder / scene / f"{scene}{number:02}.tif", grey(256))
+    labels = {"us-rivers": f"river01 {SQUARE}\nriver40 {SQUARE}"}
+    water = {name: bounds(image, "water") for name, image in build("us-rivers", labels).items()}
+    assert water == {"river01": [(64, 64, 129, 129)], "golfcourse01": []}
+    assert list(build("us-rivers-validation", labels)) == ["river40", "golfcourse70"]
+
+
+def test_faint_water_is_the_outlined_rivers_and_lakes(build, sources):
+    for name in ("d001", "d002"):
+        save(sources / "RSSCN7/dRiverLake" / f"{name}.jpg", grey(256))
+    images = build("faint-water", {"faint-water": f"d002 {SQUARE}"})
+    assert list(images) == ["d002"]
+    assert bounds(images["d002"], "water") == [(64, 64, 129, 129)]
+
+
+@pytest.mark.usefixtures("refinery")
+def test_lagoons_are_split_by_scene_and_say_nothing_of_tanks(build, sources):
+    folder = sources / "Oiltank-Capacity-Detection/train"
+    for patch in list(folder.iterdir()):
+        shutil.copy(patch, patch.with_name("03" + patch.name[2:]))
+    labels = {"lagoons": f"01_0_0 {SQUARE}\n03_0_0 {SQUARE}"}
+    (image,) = build("lagoons", labels).values()
+    assert bounds(image, "water") == [pytest.approx((99.5, 99.5, 200.5, 200.5), abs=1)]
+    assert image.complete == {"aircraft", "water"}
+    assert list(build("lagoons-validation", labels)) == ["03_0_0"]
+
+
+def test_a_patch_of_moravia_with_a_roof_is_halved(build, sources):
+    folder = sources / "Semantic-segmentation-of-aerial-images/Custom Dataset/Full version/Tile 1"
+    for number, side in enumerate((40, 10)):
+        colours = grey(128)
+        colours[:side, :side] = (255, 225, 50)
+        save(folder / "images" / f"A_{number}.jpg", grey(128))
+        save(folder / "masks" / f"A_{number}.png", colours)
+    (image,) = build("moravia-roofs", {}).values()
+    assert bounds(image, "roof") == [(0, 0, 20, 20)]
+
+
+def test_a_footprint_lands_on_its_web_map_tile(build, sources):
+    folder = sources / "fAIr-models/data/sample/train"
+    for x in (2**18, 2**18 + 1):
+        save(folder / f"oam/OAM-{x}-{2**18}-19.tif", grey(512))
+    # At the equator a pixel spans the same angle in both directions.
+    ring = np.array([(500, -10), (540, -10), (540, -30), (500, -30), (500, -10)]) * 360 / 2**28
+    features = [{"geometry": {"type": "Polygon", "coordinates": [ring.tolist()]}}] * 2
+    (folder / "osm").mkdir()
+    labels = folder / "osm/osm_features_ac7e343eb1faacd2.geojson"
+    labels.write_text(json.dumps({"features": features}))
+    (image,) = build("banepa-roofs", {}).values()
+    assert bounds(image, "roof") == [pytest.approx((500, 10, 540, 30), abs=0.1)]
+
+
+def test_landmarks_are_free_of_tanks_and_leave_out_the_listed_pictures(build, sources):
+    for number in range(5):
+        save(sources / f"testtensor/AID/Center/center_{number}.jpg", grey(150, 50 * number))
+    (image,) = build("landmarks", {"landmarks": "Center: 1"}).values()
+    assert image.read(()).image[[9, 9, 290, 290], [9, 290] * 2, 0].tolist() == [0, 100, 150, 200]
+    assert (image.complete, len(image.objects)) == ({"aircraft", "ship", "tank"}, 0)
+
+
+def test_each_stadium_has_its_pitch(build, sources):
+    for number in range(4):
+        save(sources / f"testtensor/AID/Stadium/stadium_{number}.jpg", grey(150))
+    rows = "\n".join(f"aid-stadium_{number} {SQUARE}" for number in range(4))
+    (image,) = build("stadiums", {"stadiums": rows}).values()
+    corners = np.array(bounds(image, "sports"))[:, :2]
+    assert corners == pytest.approx(np.array([(38, 38), (38, 188), (188, 38), (188, 188)]), abs=1)
+
+
+def test_painted_lakes_are_labelled_where_they_darken_the_land(build, module, monkeypatch, sources):
+    painted = module("object_sets.painted")
+    monkeypatch.setattr(painted, "COUNT", 6)
+    (sources / "testtensor").mkdir(parents=True)
+    save(sources / "RSSCN7/dRiverLake/d001.jpg", grey(256, 40))
+    for kind in {*painted.LANDS}:
+        source = "RSSCN7" if kind[1].isupper() else "NPU-RESISC45-Classification"
+        land = grey(384, 230)
+        land[:16] = 0  # Without shadows the land would pass for hazy, and the water be lifted.
+        save(sources / source / kind / "001.jpg", land)
+    labels = {"inland-water": "rsscn7-d001 1010f010f0f010f0", "ground": ""}
+    images = build("painted-lakes", labels).values()
+    pixels = np.array([image.read(()).image.mean(axis=2) for image in images])
+    water = np.array([mask(image, "water") for image in images if image.objects])
+    pixels = pixels[[bool(image.objects) for image in images]]
+    assert 0.02 < water.mean() < 0.5
+    assert np.median(pixels[~water]) == pytest.approx(230, abs=3)
+    assert (pixels[water] < 215).mean() > 0.95

@@ -19,6 +19,7 @@ from rsisod.errors import DatasetError
 
 CLASSES = ("aircraft", "ship", "tank", "sports", "water", "vehicle")
 CHANNELS = ("saliency", *CLASSES)
+CATEGORIES = (*CHANNELS, "roof")
 
 Mask = NDArray[np.bool_]
 
@@ -59,7 +60,7 @@ def connected_parts(mask: Mask, min_area: int = 1) -> Iterator[Mask]:
 
 def write_set(folder: Path, categories: Sequence[str], pictures: Iterable[Picture]) -> Counter[str]:
     """Write a set, which appears whole or not at all, and count its pictures and objects."""
-    ids = {name: CHANNELS.index(name) + 1 for name in categories}
+    ids = {name: CATEGORIES.index(name) + 1 for name in categories}
     images: list[dict[str, Any]] = []
     annotations: list[dict[str, Any]] = []
     counts: Counter[str] = Counter()

@@ -7,7 +7,9 @@ import numpy as np
 from PIL import Image
 
 from object_sets.coco import Instance, Mask, Picture, connected_parts
+from object_sets.lists import read_lists
 from object_sets.outlines import Ring, fill, read_outlines
+from object_sets.scenes import picture_number
 
 AID_SIDE = 150  # This copy of AID is reduced from 600 pixels.
 RURAL = ("aGrass", "bField", "eForest")
@@ -42,13 +44,35 @@ def farm_ponds(rsscn7: Path) -> Iterator[Picture]:
             yield Picture(image.stem, image, [Instance("water", pond) for pond in ponds], unknown)
 
 
-def sports_grounds(aid: Path) -> Iterator[Picture]:
-    """Yield baseball infields, running tracks and pitches."""
-    outlines = read_outlines("sports-grounds")
-    for scene in ("BaseballField", "Playground"):
+def faint_water(rsscn7: Path) -> Iterator[Picture]:
+    """Yield the rivers and lakes that `inland_water` lacks, often close to land in colour."""
+    outlines = read_outlines("faint-water")
+    for image in sorted(rsscn7.glob("dRiverLake/*.jpg")):
+        if image.stem in outlines:
+            with Image.open(image) as picture:
+                water = fill(outlines[image.stem], picture.size)
+            yield Picture(image.stem, image, [Instance("water", water)])
+
+
+def sports_grounds(aid: Path, labels: str) -> Iterator[Picture]:
+    """Yield the baseball infields, running tracks and pitches that a file of labels outlines."""
+    outlines = read_outlines(labels)
+    for scene in ("BaseballField", "Playground", "Stadium"):
         for name, mosaic, cells in _mosaics(aid / "AID" / scene, outlines):
             fields = [_placed([ring], corner) for corner, rings in cells for ring in rings]
             yield Picture(name, mosaic, [Instance("sports", field) for field in fields])
+
+
+def landmarks(aid: Path) -> Iterator[Picture]:
+    """Yield domes, roundabouts, interchanges and platforms, which resemble tanks and ships."""
+    left_out = read_lists("landmarks")
+    for scene in ("Center", "Church", "RailwayStation", "Square", "Viaduct"):
+        folder = aid / "AID" / scene
+        kept = [
+            file for file in folder.glob("*.jpg") if picture_number(file) not in left_out[scene]
+        ]
+        for name, mosaic, _ in _mosaics(folder, {f"aid-{file.stem}": [] for file in kept}):
+            yield Picture(name, mosaic)
 
 
 def _mosaics(

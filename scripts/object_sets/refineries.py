@@ -21,6 +21,7 @@ from object_sets.outlines import fill, read_outlines
 PATCH, STRIDE = 512, 475
 TILE, REDUCTION = 796, 2
 SIDE = TILE // REDUCTION
+LAGOON_VALIDATION = {3, 13, 16, 22, 28, 37, 41, 63, 83, 90}  # Whole scenes.
 
 
 def tiles(checkout: Path) -> Iterator[Picture]:
@@ -59,6 +60,15 @@ def ports(checkout: Path) -> Iterator[Picture]:
         image = read_tile(checkout, scene, int(left), int(top)).reduce(REDUCTION)
         ships = [Instance("ship", fill([ring], image.size)) for ring in rings]
         yield Picture(name, image, ships, {"ship"} if "?" in key else ())
+
+
+def lagoons(checkout: Path, validation: bool) -> Iterator[Picture]:
+    """Yield tiles with model-labelled ponds, lagoons and rivers of many colours."""
+    for name, rings in read_outlines("lagoons").items():
+        scene, left, top = name.split("_")
+        if (int(scene) in LAGOON_VALIDATION) == validation:
+            image = read_tile(checkout, scene, int(left), int(top)).reduce(REDUCTION)
+            yield Picture(name, image, [Instance("water", fill(rings, image.size))])
 
 
 def read_tile(checkout: Path, scene: str, left: int, top: int) -> Image.Image:

@@ -40,15 +40,35 @@ COURTS = Source(
     "https://github.com/whiskey-hotel/tennis-court-locator",
     "e103dc404d3a2aec9a61777ace4c20afe2933bda",
 )
+DEEPGLOBE = Source(
+    "https://github.com/fanoping/DLCV2018SPRING", "3369987e40547a8b2389b49fdf2c7a6474a46a5e"
+)
 DUBAI = Source(
     "https://github.com/Kaarti22/satellite-imagery", "4943c52893442a9547e0f36fc69c354bd3244e95"
+)
+FAIR_MODELS = Source(
+    "https://github.com/hotosm/fAIr-models", "95f0727e8fb05816c1544766e8039f5237c3867d"
+)
+FAIR_UTILITIES = Source(
+    "https://github.com/hotosm/fAIr-utilities", "61f15156c4d399be9068ea1fa3e9b85915345076"
 )
 HRSC = Source(
     "https://github.com/whulizheng/Remote-Sensing-Segmentation-Augmentation",
     "9c0e585d2d2767293de86d318831df30d89b5cee",
 )
+ILLINOIS = Source(
+    "https://github.com/Nitya-Mula/Reservoir-Detector", "652dd4c9be31db10af8e71ace3b201f65b59d7a8"
+)
+IOWA = Source(
+    "https://github.com/lbborkowski/wind-turbine-detector",
+    "b8ddd9c88346c599e431923b561f358fbd0d5b5c",
+)
 ISAID = Source(
     "https://github.com/mihajlov39547/iSAID-Sliced-512", "a9db8880a048bbf0505c35bb1bc50fccc1f4770e"
+)
+MERCED = Source(
+    "https://github.com/baekhos/Remote-Sensing-Image-Classification-TerrainClassification",
+    "24af985a743cece84df4f36ecb76308ab2ff2ce3",
 )
 MORAVIA = Source(
     "https://github.com/JiriPazdera/Semantic-segmentation-of-aerial-images",
