@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from affine import Affine
 
 from rsisod.detector import Detector
-from rsisod.inputs import LayerLike, SceneLike
+from rsisod.inputs import LayerLike, ModelLike, SceneLike
 from rsisod.options import DEFAULT_MODEL, DetectOptions, ModelOptions, VectorizeOptions, documented
 from rsisod.paths import StrPath
 from rsisod.pipeline.vectorization import vectorize_raster
@@ -21,7 +21,8 @@ if TYPE_CHECKING:
 def detect(
     scene: SceneLike | Iterable[SceneLike],
     *,
-    model: StrPath = DEFAULT_MODEL,
+    model: ModelLike = DEFAULT_MODEL,
+    model_input: str | None = None,
     out: StrPath | None = None,
     like: LayerLike | None = None,
     unlike: LayerLike | None = None,

@@ -77,6 +77,12 @@ def require(holds: object, name: str, value: object) -> None:
         raise InputError(f"a model cannot have the {name} {value!r}")
 
 
+def usable_name(text: str) -> str:
+    """Return a class's name in words that `--classes` can name, or nothing if none is left."""
+    name = " ".join("".join(c if c.isprintable() and c != "," else " " for c in text).split())
+    return "" if name == ALL else name
+
+
 def class_names(channels: Sequence[Channel]) -> tuple[str, ...]:
     """Return the values that the `class` column can have."""
     return tuple(channel.class_name for channel in channels if channel.class_name)

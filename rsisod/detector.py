@@ -12,13 +12,10 @@ from typing import TYPE_CHECKING, Self
 from affine import Affine
 from rasterio.windows import Window
 
-from rsisod.errors import InputError, ModelError, needs_extra
-from rsisod.inference.devices import allowed_cores
-from rsisod.inference.runtimes import open_runtime
-from rsisod.inputs import LayerLike, SceneLike
-from rsisod.models.locate import locate_model
+from rsisod.errors import InputError
+from rsisod.inference import Runtime
+from rsisod.inputs import LayerLike, ModelLike, SceneLike
 from rsisod.models.metadata import ModelInfo
-from rsisod.models.prompts import is_outline_model
 from rsisod.options import (
     DEFAULT_MODEL,
     DetectOptions,
@@ -28,9 +25,9 @@ from rsisod.options import (
     documented,
 )
 from rsisod.paths import StrPath
-from rsisod.pipeline.blocks import Runner, run_blocks
 from rsisod.pipeline.journal import Journal, digest, resume_folder
-from rsisod.pipeline.passes import open_for_model, plan_passes, trained_reading
+from rsisod.pipeline.loading import LoadedModel
+from rsisod.pipeline.passes import Pass, open_for_model, plan_passes, trained_reading
 from rsisod.pipeline.prediction import Prediction
 from rsisod.pipeline.provenance import describe_run
 from rsisod.pipeline.results import Results, check_detection
@@ -49,9 +46,10 @@ if TYPE_CHECKING:
 class Detector:
     """A model that is loaded once, and then finds objects in any number of scenes.
 
+    `model` may also be any torch module that maps N×3×H×W RGB to logits. A copy of it is run.
+
     Attributes:
         info: The model's channels, defaults and provenance.
-        runtime: Runs the model on single windows.
 
     Raises:
         InputError: The model, the device or the scheduler cannot be used.
@@ -65,36 +63,21 @@ class Detector:
 
     def __init__(
         self,
-        model: StrPath = DEFAULT_MODEL,
+        model: ModelLike = DEFAULT_MODEL,
         *,
+        model_input: str | None = None,
         window: int | None = None,
         device: str = "auto",
         scheduler: str | None = None,
     ) -> None:
-        self._options = options = ModelOptions.pick(locals())
-        self._files = files = locate_model(options.model)
-        # With a scheduler the device is the workers'; here the model is only read and checked.
-        here = "cpu" if options.scheduler else options.device
-        self.runtime = runtime = open_runtime(files, here, options.window, allowed_cores())
-        self.info = runtime.info
-        self._sha256 = files.sha256()
-        self._resources = ExitStack()
-        self._resources.callback(runtime.close)
+        self._model = LoadedModel(ModelOptions.pick(locals()))
+        self.info = self._model.runtime.info
         self._closed = False
-        if is_outline_model(self.info.channels):
-            self.close()
-            raise ModelError(
-                f"{options.model} outlines a given box or point and finds nothing itself: "
-                "use rsisod outline"
-            )
-        run = partial(run_blocks, runtime, runtime.blocks_at_once)
-        self._runner = Runner(run, runtime.description, runtime.block_height)
-        if options.scheduler:
-            with needs_extra("cluster", "--scheduler"):
-                from rsisod.pipeline.cluster import open_cluster
-            sizes = self.info.window, runtime.block_height
-            cluster = open_cluster(options.scheduler, files, options.device, *sizes)
-            self._runner = self._resources.enter_context(cluster)
+
+    @property
+    def runtime(self) -> Runtime:
+        """What runs the model on single windows."""
+        return self._model.runtime
 
     def __enter__(self) -> Self:
         return self
@@ -105,7 +88,7 @@ class Detector:
     def close(self) -> None:
         """Stop the model's threads, and leave the cluster if there is one."""
         self._closed = True
-        self._resources.close()
+        self._model.close()
 
     @documented(DetectOptions)
     def detect(
@@ -186,12 +169,11 @@ class Detector:
             return self._run(sources, options, reporter, keep)
         from rsisod.fewshot.learning import learn, model_file
 
-        learned = learn(self._files.onnx, self.info, sources, options, reporter)
+        learned = learn(self._model.files.onnx, self.info, sources, options, reporter)
+        given = self._model.options
         with (
             model_file(learned, options.save_model, options.overwrite) as path,
-            Detector(
-                path, device=self._options.device, scheduler=self._options.scheduler
-            ) as detector,
+            Detector(path, device=given.device, scheduler=given.scheduler) as detector,
         ):
             return detector._run(sources, options, reporter, keep)
 
@@ -199,8 +181,8 @@ class Detector:
         self, sources: Sequence[Source], options: DetectOptions, reporter: Reporter, keep: bool
     ) -> Summary:
         info, reading = self._info_with(options), reading_aoi_once(ReadOptions.pick(vars(options)))
-        metadata = describe_run(self._options.model, self._sha256, info, options)
-        count, announced = len(sources), False
+        metadata = describe_run(self._model, info, options)
+        count, runner = len(sources), None
 
         def progress(finished_scenes: int, share: float) -> None:
             reporter.progress("Detecting", finished_scenes + share, count)
@@ -217,19 +199,18 @@ class Detector:
                     passes = plan_passes(scene, scene.region, info, options, bool(options.saliency))
                     scales = [each.scale for each in passes]
                     results.open_scene(scene, scales)
-                    if not announced:  # only now, so that a refusal is the only line printed
-                        reporter.message(f"Running on {self._runner.place}")
-                        if trained := trained_reading(reading, info):
-                            reporter.message(trained)
-                        announced = True
+                    if runner is None:  # only now, so that a refusal is the only line printed
+                        runner = self._model.runner(count * _pixels(passes))
+                        notes = self.runtime.reading, trained_reading(reading, info)
+                        for line in filter(None, [f"Running on {runner.place}", *notes]):
+                            reporter.message(line)
                     reporter.message(scene.describe())
-                    run = digest(
-                        scene.fingerprint(), metadata, self._options.device, options.saliency
-                    )
+                    device = self._model.options.device
+                    run = digest(scene.fingerprint(), metadata, device, options.saliency)
                     journal = Journal(folder / run)
-                    if share := journal.share_done(passes, self._runner):
+                    if share := journal.share_done(passes, runner):
                         reporter.message(f"Resuming an interrupted run, with {share:.0%} done")
-                    blocks = partial(journal.blocks, passes, self._runner, partial(progress, index))
+                    blocks = partial(journal.blocks, passes, runner, partial(progress, index))
                     if count > 1:  # finish it first, so that a scene that breaks writes nothing
                         deque(blocks(), maxlen=0)
                     with closing(blocks()) as traced:
@@ -280,7 +261,8 @@ class Detector:
             if region != region.crop(scene.height, scene.width) or 0 in region.flatten()[2:]:
                 raise InputError(f"region must lie within {scene.width} × {scene.height} pixels")
             passes = plan_passes(scene, region, info, options, keep_probability=True)
-            run, height = self._runner.run, self._runner.block_height
+            runner = self._model.runner(_pixels(passes))
+            run, height = runner.run, runner.block_height
             blocks = chain.from_iterable(run(p, p.boxes(height), lambda _: None) for p in passes)
             total = sum(len(p.boxes(height)) for p in passes)
             counted = counting(blocks, "Predicting", total, reporter)
@@ -293,3 +275,7 @@ class Detector:
     def _info_with(self, options: WindowOptions) -> ModelInfo:
         self._check_open()
         return replace(self.info, **WindowOptions.pick(vars(options)).given())
+
+
+def _pixels(passes: Sequence[Pass]) -> int:
+    return sum(each.region.width * each.region.height for each in passes)

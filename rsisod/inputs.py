@@ -1,4 +1,4 @@
-"""What stands for a layer or a scene in a call, besides a path. Nothing heavy is imported here."""
+"""What stands for a layer, a scene or a model in a call, besides a path. It imports little."""
 
 import io
 import os
@@ -36,6 +36,10 @@ class _StacItem(Protocol):
     def get_assets(self) -> Any: ...
 
 
+class _Module(Protocol):
+    def named_modules(self) -> Any: ...
+
+
 @dataclass(frozen=True)
 class Bbox:
     """Bounds in WGS 84. They cross the antimeridian if `west` is the greater."""
@@ -50,6 +54,12 @@ LayerLike: TypeAlias = (
     StrPath | _HasGeometry | Bbox | Mapping[str, Any] | Sequence[Any] | _ArrayLike
 )
 SceneLike: TypeAlias = StrPath | _OpenRaster | _ArrayLike | _Image | _StacItem
+ModelLike: TypeAlias = StrPath | _Module
+
+
+def is_module(value: object) -> bool:
+    """Tell a torch module, without importing torch."""
+    return hasattr(type(value), "named_modules")
 
 
 def is_path(value: object) -> TypeGuard[StrPath]:

@@ -16,11 +16,12 @@ from pathlib import Path
 from typing import Any, Self, TypeVar, get_args, get_origin, get_type_hints
 
 from rsisod.errors import InputError
-from rsisod.inputs import LAYER_KINDS, Bbox, LayerLike, may_be_layer
-from rsisod.paths import StrPath, local_path, redact
+from rsisod.inputs import LAYER_KINDS, Bbox, LayerLike, ModelLike, is_module, may_be_layer
+from rsisod.paths import local_path, redact
 
 DEFAULT_MODEL = "alnet-objects"
 DEVICES = ("auto", "cpu", "cuda", "mps")
+MODEL_INPUTS = ("0-1", "0-255", "imagenet")
 QGIS_PICTURE = "qgis"  # the --crs in which a plain picture hangs below y = 0
 MAX_SCALE = 32
 MAX_OVERLAP = 0.75  # of a window
@@ -52,6 +53,7 @@ class Option:
         limits: The range of its number, or of each of its numbers.
         rule: Any further condition on the whole value.
         geometry: Whether Python may give geometry in memory in place of a file.
+        module: Whether Python may give a torch module.
         name: Its keyword in Python.
         kind: The type of its value, or of each of its values.
         many: Whether it takes several values, which the command parts with commas.
@@ -64,6 +66,7 @@ class Option:
     limits: Limits | None = None
     rule: Callable[[Any], object] | None = None
     geometry: bool = False
+    module: bool = False
     name: str = ""
     kind: type = str
     many: bool = False
@@ -82,6 +85,8 @@ class Option:
         """
         if value is None:
             return self.default
+        if self.module and is_module(value):
+            return value
         if self.geometry:
             if not may_be_layer(value):
                 raise InputError(f"{self.flag} takes {LAYER_KINDS}, not {type(value)}")
@@ -211,8 +216,18 @@ METRES_A_PIXEL: dict[str, Any] = {
 class ModelOptions(Options):
     """Which model is loaded, and where it runs."""
 
-    model: StrPath = option(
-        "NAME|FILE", "A name, an .onnx or .safetensors file, or a run's folder.", DEFAULT_MODEL
+    model: ModelLike = option(
+        "NAME|FILE",
+        "A name, an .onnx or .safetensors file, or a run's folder.",
+        DEFAULT_MODEL,
+        module=True,
+        takes="a name, a path or a torch module",
+    )
+    model_input: str | None = option(
+        "|".join(MODEL_INPUTS),
+        "The pixel values that a model from elsewhere takes.",
+        rule=MODEL_INPUTS.__contains__,
+        takes=", ".join(MODEL_INPUTS),
     )
     window: int | None = option(
         "PX",

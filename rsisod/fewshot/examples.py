@@ -8,7 +8,7 @@ import numpy as np
 import shapely
 from rasterio.windows import Window
 
-from rsisod.channels import ALL
+from rsisod.channels import usable_name
 from rsisod.errors import InputError
 from rsisod.inputs import LayerLike
 from rsisod.options import MAX_SCALE
@@ -59,7 +59,7 @@ class Examples:
         if self._count < MIN_EXAMPLES:
             raise InputError(
                 f"{self.name} has {self._count} polygon(s), too few to learn from: draw at least "
-                f"{MIN_EXAMPLES}, better 5, or make polygons of points with rsisod outline"
+                f"{MIN_EXAMPLES}, and better 5"
             )
         names = _class_names(self.layer)
         self.classes = sorted(set(names))
@@ -121,16 +121,20 @@ def choose_scale(examples: Sequence[Example]) -> tuple[int, int]:
 
 def _polygons(layer: LayerLike, keyword: str) -> "GeoDataFrame":
     frame = read_layer(layer, keyword)
-    return frame[shapely.get_dimensions(frame.geometry.to_numpy()) == 2]
+    dimensions = shapely.get_dimensions(frame.geometry.to_numpy())
+    if (dimensions >= 0).any() and not (dimensions == 2).any():
+        raise InputError(
+            f"{layer_name(layer, keyword)} has no polygons: draw the objects' outlines, or make "
+            "polygons of points with rsisod outline"
+        )
+    return frame[dimensions == 2]
 
 
 def _class_names(layer: "GeoDataFrame") -> list[str]:
-    """Return each feature's class, in words that `--classes` can name."""
+    """Return each feature's class."""
     column = next((name for name in layer.columns if str(name).lower() == "class"), None)
     texts = layer[column].astype("string").fillna("") if column else [""] * len(layer)
-    printable = ("".join(c if c.isprintable() and c != "," else " " for c in t) for t in texts)
-    names = (" ".join(text.split()) for text in printable)
-    return [UNNAMED if name in ("", ALL) else name for name in names]
+    return [usable_name(text) or UNNAMED for text in texts]
 
 
 def _has_data(shape: shapely.Polygon, scene: Scene) -> bool:

@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from numpy.typing import NDArray
 
-from rsisod.channels import Channel
+from rsisod.channels import Channel, wanted_classes
 from rsisod.errors import InputError, SceneError
 from rsisod.fewshot.chips import CHIP, Chip, Cutter, Role
 from rsisod.fewshot.classifier import fit
@@ -57,6 +57,7 @@ def learn(
     """
     assert options.like is not None
     examples = Examples(options.like, options.unlike)
+    wanted_classes([Channel(name, "object") for name in examples.classes], options.classes)
     reporter.progress(STAGE, 0, 1)
     with ExitStack() as stack:
         info, placed = _open_scenes(examples, base, sources, options, reporter, stack)

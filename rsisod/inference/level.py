@@ -1,5 +1,6 @@
 """A scene at one scale: cutting its windows out, and blending their maps back together."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from itertools import groupby
@@ -11,6 +12,7 @@ from rasterio.windows import Window
 from rsisod.inference.chunks import Chunks
 from rsisod.inference.grid import Axis, Cell, blend_weights, box_of, overlap_slices, spans
 from rsisod.inference.runtimes.interface import Map, Runtime
+from rsisod.options import MAX_OVERLAP
 from rsisod.scene import Imagery, Patch, fill_invalid
 
 
@@ -21,7 +23,10 @@ class Level:
         self.scale = scale
         self._scene = scene
         self._runtime = runtime
-        self._window = window = runtime.info.window
+        # A model that crops its output is given the margin too, and the windows are what is left.
+        self._window = window = runtime.info.window - 2 * runtime.margin
+        overlap = min(overlap, int(window * MAX_OVERLAP))
+        self._step = window - overlap
         self._rows = Axis(-(-scene.height // scale), window, overlap)
         self._cols = Axis(-(-scene.width // scale), window, overlap)
         self._weights = cache(lambda leads: runtime.to_device(blend_weights(window, leads)))
@@ -35,9 +40,18 @@ class Level:
         touches = self._scene.touches
         return [(row, col) for row in rows for col in cols if touches(box_of(rows[row], cols[col]))]
 
+    def most_windows(self, box: Window) -> int:
+        """Return how many windows a box of this size can depend on, wherever it lies."""
+        sides = (self._rows, box.height), (self._cols, box.width)
+        return math.prod(
+            min(math.ceil((side / self.scale + self._window) / self._step), len(axis.starts))
+            for axis, side in sides
+        )
+
     def footprint(self, cell: Cell) -> tuple[range, range]:
         """Return the rows and columns of the working grid that a window is made from."""
-        rows, cols, scale = self._rows.span(cell[0]), self._cols.span(cell[1]), self.scale
+        rows, cols = self._input(self._rows, cell[0]), self._input(self._cols, cell[1])
+        scale = self.scale
         return (
             range(rows.start * scale, min(rows.stop * scale, self._scene.height)),
             range(cols.start * scale, min(cols.stop * scale, self._scene.width)),
@@ -50,24 +64,31 @@ class Level:
         if not cells:
             return
         rows, cols = (
-            range(axis.span(min(indices)).start, axis.span(max(indices)).stop)
+            range(self._input(axis, min(indices)).start, self._input(axis, max(indices)).stop)
             for axis, indices in zip(
                 (self._rows, self._cols), zip(*cells, strict=True), strict=True
             )
         )
         rgb, valid = chunks.read(box_of(rows, cols), self.scale)
         for row, col in cells:
-            y, _ = overlap_slices(rows, self._rows.span(row))
-            x, _ = overlap_slices(cols, self._cols.span(col))
+            y, _ = overlap_slices(rows, self._input(self._rows, row))
+            x, _ = overlap_slices(cols, self._input(self._cols, col))
             if valid[y, x].any():
-                yield (row, col), self._mirror_out(fill_invalid(Patch(rgb[:, y, x], valid[y, x])))
+                pixels = fill_invalid(Patch(rgb[:, y, x], valid[y, x]))
+                # Beyond the scene's edge lie its mirror images.
+                spare = [(0, 0), self._beyond(self._rows, row), self._beyond(self._cols, col)]
+                yield (row, col), np.pad(pixels, spare, "symmetric") if np.any(spare) else pixels
 
-    def _mirror_out(self, rgb: NDArray[np.uint8]) -> NDArray[np.uint8]:
-        """Surround a scene that is smaller than a window with its mirror images."""
-        spare = [self._window - side for side in rgb.shape[1:]]
-        if not any(spare):
-            return rgb
-        return np.pad(rgb, [(0, 0), *((n - n // 2, n // 2) for n in spare)], "symmetric")
+    def _input(self, axis: Axis, index: int) -> range:
+        """Return the pixels on the grid that the model is given for a window."""
+        span, margin = axis.span(index), self._runtime.margin
+        return range(max(span.start - margin, 0), min(span.stop + margin, axis.size))
+
+    def _beyond(self, axis: Axis, index: int) -> tuple[int, int]:
+        """Return how far the model's input reaches off each end of the grid."""
+        given = self._input(axis, index)
+        before = given.start - (axis.starts[index] - self._runtime.margin)
+        return before, self._runtime.info.window - before - len(given)
 
     def blend(self, box: Window, maps: Mapping[Cell, Map], channels: int) -> Map:
         """Return this level's probabilities round a box, from the maps of its windows."""

@@ -77,6 +77,19 @@ class Predictor:
 
     def predict(self, plan: Plan) -> Block:
         """Run a block's own windows, wait for the shared ones, then blend and fuse."""
+        with self._runtime.blending():
+            return self._predict(plan)
+
+    def block_bytes(self, box: Window) -> int:
+        """Return the most that a block of this size takes where its maps are kept as floats."""
+        info, pixels = self._info, box.width * box.height
+        windows = sum(level.most_windows(box) for level in self._levels.values())
+        own = max(map(len, self._channels.values()))
+        # Fusing takes an enlarged copy of each scale, and a few more.
+        copies = 1.5 if len(info.scales) == 1 == info.scales[0] else len(info.scales) + 4
+        return 4 * int(windows * len(info.channels) * info.window**2 + copies * own * pixels)
+
+    def _predict(self, plan: Plan) -> Block:
         with propagating_errors(plan.maps[key] for key in plan.owned):
             plan.chunks.load()
             self._run_owned(plan)

@@ -16,7 +16,8 @@ def create_model(name: str, pretrained: bool = False, **options: Any) -> "Networ
 
     Args:
         name: One of `MODEL_NAMES`, or `smp:ARCHITECTURE/ENCODER`.
-        pretrained: Whether to load ImageNet weights into the backbone.
+        pretrained: Whether to load ImageNet weights into the backbone. For a trained model,
+            use `load_model`.
         **options: Arguments of the network's class that replace those of the named variant.
 
     Raises:
@@ -34,6 +35,8 @@ def create_model(name: str, pretrained: bool = False, **options: Any) -> "Networ
 
 def load_model(name: StrPath) -> "Network":
     """Load a trained network in evaluation mode, in float32 on the CPU.
+
+    Its `info` names its channels, and gives `Detector(model=network)` the model's own defaults.
 
     Args:
         name: A bundled model's name, a run's folder, or a model file that rsisod wrote.

@@ -6,8 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-IMAGENET_MEAN = (0.485, 0.456, 0.406)
-IMAGENET_STD = (0.229, 0.224, 0.225)
+from rsisod.models.metadata import IMAGENET_MEAN, IMAGENET_STD, ModelInfo
 
 
 class Network(nn.Module):
@@ -15,9 +14,11 @@ class Network(nn.Module):
 
     Attributes:
         size_multiple: The input's sides must be multiples of this.
+        info: Its channels and detection defaults, if it was loaded from a file.
     """
 
     size_multiple: int = 32
+    info: ModelInfo | None = None
 
     def outputs(self, image: Tensor) -> dict[str, Tensor]:
         """Return the `saliency` logits, and whatever else the network's loss needs."""

@@ -2,7 +2,6 @@
 
 import copy
 import io
-import json
 import os
 import warnings
 from pathlib import Path
@@ -14,17 +13,19 @@ from torch import Tensor, nn
 from rsisod.errors import ModelError
 from rsisod.models.alnet import ALNet
 from rsisod.models.base import Network
+from rsisod.models.deepness import deepness_metadata
 from rsisod.models.metadata import GRAPH_PREFIX, ModelInfo
 from rsisod.output.staging import replacing
 
 
 class _Probability(nn.Module):
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: Network, background: bool) -> None:
         super().__init__()
-        self.network = network
+        self.network, self.background = network, background
 
     def forward(self, image: Tensor) -> Tensor:
-        return torch.sigmoid(self.network(image))
+        maps = torch.sigmoid(self.network(image))
+        return torch.cat([1 - maps.amax(1, keepdim=True), maps], 1) if self.background else maps
 
 
 def export_onnx(
@@ -36,6 +37,7 @@ def export_onnx(
 ) -> None:
     """Write a graph from N×3×H×W RGB in 0..1 to N×C×H×W probabilities.
 
+    At a fixed size, several channels come after one for the background.
     The file holds the whole state dict under its own names, so `read_model` reads it too.
 
     Args:
@@ -50,8 +52,10 @@ def export_onnx(
         raise ModelError(f"{info.architecture} exports at one size only: leave --any-size out")
     network = copy.deepcopy(network).cpu().float().eval()
     axes = {0: "batch", 2: "height", 3: "width"} if any_size else {0: "batch"}
+    # Deepness gives each pixel to its likeliest channel, and so needs one for the background.
+    background = len(info.channels) > 1 and not any_size
     try:
-        model = _trace(network, info.window, axes)
+        model = _trace(_Probability(network, background), info.window, axes)
     except torch.onnx.OnnxExporterError as error:
         reason = str(error).partition("\n")[0][:160]
         raise ModelError(
@@ -59,17 +63,19 @@ def export_onnx(
         ) from error
     _store_weights(model.graph, network.state_dict(), half)
     model.graph.output[0].type.CopyFrom(model.graph.input[0].type)
-    model.graph.output[0].type.tensor_type.shape.dim[1].dim_value = len(info.channels)
-    onnx.helper.set_model_props(model, {**info.to_metadata(), **_deepness_metadata(info)})
+    model.graph.output[0].type.tensor_type.shape.dim[1].dim_value = len(info.channels) + background
+    onnx.helper.set_model_props(
+        model, {**info.to_metadata(), **({} if any_size else deepness_metadata(info))}
+    )
     with replacing(Path(path)) as staging:
         staging.write_bytes(model.SerializeToString())
 
 
-def _trace(network: Network, window: int, axes: dict[int, str]) -> onnx.ModelProto:
+def _trace(network: _Probability, window: int, axes: dict[int, str]) -> onnx.ModelProto:
     buffer = io.BytesIO()
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         torch.onnx.export(
-            _Probability(network).eval(),
+            network.eval(),
             (torch.zeros(1, 3, window, window),),
             buffer,  # type: ignore[arg-type]
             input_names=["image"],
@@ -106,19 +112,3 @@ def _store_weights(graph: onnx.GraphProto, state: dict[str, Tensor], half: bool)
     graph.ClearField("node")
     graph.initializer.extend(kept)
     graph.node.extend(nodes)
-
-
-def _deepness_metadata(info: ModelInfo) -> dict[str, str]:
-    # Deepness takes a single channel for the second of two classes.
-    names = [c.name for c in info.channels] if len(info.channels) > 1 else ["background", "object"]
-    entries: dict[str, object] = {
-        "model_type": "Segmentor",
-        "class_names": dict(enumerate(names)),
-        "tile_size": info.window,
-        "tiles_size": info.window,
-        "tiles_overlap": round(100 * info.overlap / info.window),
-        "seg_thresh": 0.5,
-    }
-    if info.resolution is not None:
-        entries["resolution"] = 100 * info.resolution
-    return {key: json.dumps(value) for key, value in entries.items()}

@@ -49,6 +49,7 @@ def read_model(path: str | os.PathLike[str]) -> tuple[Network, ModelInfo]:
         raise ModelError(
             f"the weights in {path} do not fit {info.architecture}: copy or train it again"
         ) from error
+    network.info = info
     return network.eval(), info
 
 

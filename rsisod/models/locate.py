@@ -36,10 +36,15 @@ class ModelFiles:
     onnx: Path | None
     torch: Path | None
 
+    def paths(self) -> list[Path]:
+        """List the files, with the weights that `torch.onnx.export` puts beside a graph."""
+        weights = Path(f"{self.onnx}.data") if self.onnx else None
+        return sorted({path for path in (self.onnx, self.torch, weights) if path and path.exists()})
+
     def sha256(self) -> str:
         """Return a digest of the files' contents."""
         checksum = hashlib.sha256()
-        for path in sorted({path for path in (self.onnx, self.torch) if path}):
+        for path in self.paths():
             checksum.update(path.read_bytes())
         return checksum.hexdigest()
 

@@ -7,7 +7,7 @@ from typing import Any, Literal, Self, get_args
 
 from rsisod.channels import Channel, class_names, require
 from rsisod.errors import InputError, ModelError
-from rsisod.options import MAX_OVERLAP, ModelOptions, ReadOptions, WindowOptions
+from rsisod.options import MAX_OVERLAP, Limits, ModelOptions, ReadOptions, WindowOptions
 
 __all__ = ["Band", "Channel", "Fusion", "Input", "ModelInfo", "PixelFusion"]
 
@@ -16,6 +16,8 @@ METADATA_KEY = "rsisod"
 GRAPH_PREFIX = "network."  # begins the names that only the graph of an ONNX file uses
 MAX_CHANNELS = 64
 RGB = ("red", "green", "blue")
+IMAGENET_MEAN = (0.485, 0.456, 0.406)
+IMAGENET_STD = (0.229, 0.224, 0.225)
 
 PixelFusion = Literal["mean", "context", "max", "gate"]
 Fusion = Literal[PixelFusion, "objects"]
@@ -37,7 +39,7 @@ class Band:
 
     def __post_init__(self) -> None:
         require(isinstance(self.name, str), "band name", self.name)
-        object.__setattr__(self, "range", ReadOptions(value_range=tuple(self.range)).value_range)
+        object.__setattr__(self, "range", ReadOptions(value_range=self.range).value_range)
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,8 @@ class Input:
         bands: The order of the colours.
         range: The values that stand for black and white.
         layout: The order of the axes, `NCHW` or `NHWC`.
+        mean: What is then subtracted from each colour.
+        std: What each colour is then divided by.
         extra: The bands that follow the colours, in the order of the scene's own.
         grey: Whether the scene must be grey or in colour; None takes either.
 
@@ -59,6 +63,8 @@ class Input:
     bands: tuple[str, ...] = RGB
     range: tuple[float, float] = (0.0, 1.0)
     layout: Literal["NCHW", "NHWC"] = "NCHW"
+    mean: tuple[float, ...] = (0.0, 0.0, 0.0)
+    std: tuple[float, ...] = (1.0, 1.0, 1.0)
     extra: tuple[Band, ...] = ()
     grey: bool | None = None
 
@@ -66,6 +72,10 @@ class Input:
         require(sorted(self.bands) == sorted(RGB), "input bands", self.bands)
         require(self.layout in ("NCHW", "NHWC"), "input layout", self.layout)
         object.__setattr__(self, "bands", tuple(self.bands))
+        for name, limits in ("mean", Limits()), ("std", Limits(0, exclusive=True)):
+            values = tuple(getattr(self, name))
+            require(len(values) == 3 and all(v in limits for v in values), f"input {name}", values)
+            object.__setattr__(self, name, values)
         extra = (band if isinstance(band, Band) else Band(**band) for band in self.extra)
         object.__setattr__(self, "extra", tuple(extra))
         object.__setattr__(self, "range", ReadOptions(value_range=self.range).value_range)
@@ -74,6 +84,26 @@ class Input:
     def count(self) -> int:
         """The number of bands."""
         return len(self.bands) + len(self.extra)
+
+    @property
+    def is_standardised(self) -> bool:
+        """Whether `mean` and `std` change anything."""
+        return (self.mean, self.std) != ((0, 0, 0), (1, 1, 1))
+
+    def describe(self) -> str:
+        """Say which values the colours have."""
+        text = "RGB from {:g} to {:g}".format(*self.range)
+        if self.is_standardised:
+            mean, std = (",".join(f"{v:g}" for v in values) for values in (self.mean, self.std))
+            text += f", less {mean} and divided by {std}"
+        return text
+
+
+INPUTS = {  # by the value of --model-input
+    "0-1": Input(),
+    "0-255": Input(range=(0, 255)),
+    "imagenet": Input(mean=IMAGENET_MEAN, std=IMAGENET_STD),
+}
 
 
 @dataclass(frozen=True, kw_only=True)

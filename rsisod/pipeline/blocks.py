@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias, TypeVar
 
@@ -48,7 +49,7 @@ class Runner:
 def run_blocks(
     runtime: Runtime, threads: int, pass_: Pass, boxes: Sequence[Window], on_finished: OnFinished
 ) -> TracedBlocks:
-    """Yield each block's result in order, with `threads` blocks under way at a time."""
+    """Yield each block's result in order, with up to `threads` blocks under way at a time."""
     tracer = pass_.tracer
     predictor = Predictor(pass_.imagery, runtime, pass_.info, tracer.indices)
 
@@ -59,17 +60,23 @@ def run_blocks(
         on_finished(traced)
         return traced
 
-    pool = ThreadPoolExecutor(threads, thread_name_prefix="rsisod-block")
-    try:
-        started = (
-            pool.submit(work, box, predictor.plan(widened(box, tracer.margin, pass_.region)))
-            for box in boxes
-        )
-        yield from results_in_order(started, ahead=threads)
-    finally:
-        predictor.cancel()
-        pool.shutdown(cancel_futures=True)
-        pass_.imagery.close()
+    room: AbstractContextManager[int] = nullcontext(threads)
+    if runtime.memory and boxes:
+        largest = max(boxes, key=lambda box: box.width * box.height)
+        size = predictor.block_bytes(widened(largest, tracer.margin, pass_.region))
+        room = runtime.memory.reserve(size, threads)
+    with room as threads:
+        pool = ThreadPoolExecutor(threads, thread_name_prefix="rsisod-block")
+        try:
+            started = (
+                pool.submit(work, box, predictor.plan(widened(box, tracer.margin, pass_.region)))
+                for box in boxes
+            )
+            yield from results_in_order(started, ahead=threads)
+        finally:
+            predictor.cancel()
+            pool.shutdown(cancel_futures=True)
+            pass_.imagery.close()
 
 
 def results_in_order(futures: Iterable[Future[T]], ahead: int) -> Generator[T, None, None]:

@@ -20,6 +20,7 @@ from rsisod._version import __version__
 from rsisod.errors import InputError, RsisodError
 from rsisod.inference.runtimes import Runtime, open_runtime
 from rsisod.models.locate import ModelFiles
+from rsisod.options import ModelOptions
 from rsisod.pipeline.blocks import (
     OnFinished,
     Runner,
@@ -45,8 +46,7 @@ class PackedModel:
     key: str
     names: tuple[str | None, str | None]
     contents: dict[str, bytes]
-    device: str
-    window: int
+    options: ModelOptions
 
     def unpack(self) -> Runtime:
         """Load the model on a worker, once for all of its threads and tasks."""
@@ -58,18 +58,20 @@ class PackedModel:
                         Path(folder, name).write_bytes(content)
                     files = ModelFiles(*(Path(folder, n) if n else None for n in self.names))
                     cores = distributed.get_worker().state.nthreads
-                    _loaded[self.key] = open_runtime(files, self.device, self.window, cores)
+                    given = self.options
+                    runtime = open_runtime(
+                        files, given.device, given.window, cores, given.model_input
+                    )
+                    _loaded[self.key] = runtime
             return _loaded[self.key]
 
 
 @contextmanager
-def open_cluster(
-    address: str, files: ModelFiles, device: str, window: int, block_height: int
-) -> Iterator[Runner]:
+def open_cluster(files: ModelFiles, options: ModelOptions, block_height: int) -> Iterator[Runner]:
     """Connect to a scheduler and give it the model."""
     try:
         client: Any = distributed.Client(  # type: ignore[no-untyped-call]
-            address, timeout=CONNECT_SECONDS, set_as_default=False
+            options.scheduler, timeout=CONNECT_SECONDS, set_as_default=False
         )
     except (OSError, ValueError, TypeError) as error:
         raise InputError(
@@ -83,14 +85,14 @@ def open_cluster(
             if workers
             else "Dask, once a worker joins the scheduler"
         )
-        model = _send(client, files, device, window)
+        model = _send(client, files, options)
         yield Runner(partial(_run_on_workers, client, model), place, block_height)
 
 
-def _send(client: Any, files: ModelFiles, device: str, window: int) -> Any:
+def _send(client: Any, files: ModelFiles, options: ModelOptions) -> Any:
     names = (files.onnx.name if files.onnx else None, files.torch.name if files.torch else None)
-    contents = {path.name: path.read_bytes() for path in {files.onnx, files.torch} if path}
-    packed = partial(PackedModel, uuid4().hex, names, contents, device, window)
+    contents = {path.name: path.read_bytes() for path in files.paths()}
+    packed = partial(PackedModel, uuid4().hex, names, contents, options)
     return _send_once(client, packed, "model")
 
 

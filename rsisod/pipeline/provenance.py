@@ -2,17 +2,14 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from pathlib import PurePath
 
 from rsisod.channels import Channel, override_defaults, wanted_classes
 from rsisod.models.metadata import ModelInfo
 from rsisod.options import DetectOptions, ObjectOptions, ReadOptions
-from rsisod.paths import StrPath
+from rsisod.pipeline.loading import LoadedModel
 
 
-def describe_run(
-    model: StrPath, sha256: str, info: ModelInfo, options: DetectOptions
-) -> dict[str, str]:
+def describe_run(model: LoadedModel, info: ModelInfo, options: DetectOptions) -> dict[str, str]:
     """Return the metadata of a detected layer."""
     used = {
         **{key: getattr(info, key) for key in ("window", "overlap", "scales", "fusion")},
@@ -24,7 +21,9 @@ def describe_run(
         "aoi": options.aoi is not None,
     }
     del used["bbox"]
-    metadata = {"model": PurePath(model).name, "model_sha256": sha256, "options": json.dumps(used)}
+    if model.options.model_input:
+        used["model_input"] = model.options.model_input
+    metadata = {"model": model.name, "model_sha256": model.sha256, "options": json.dumps(used)}
     return with_object_options(metadata, info.channels, options)
 
 

@@ -43,7 +43,8 @@ def events(result):
 def test_detect_says_how_it_read_and_what_it_wrote():
     result = run(f"{DETECT} --preview preview.png")
     assert (result.exit_code, result.stdout) == (0, "2 objects in objects.gpkg\n")
-    device, reading = result.stderr.splitlines()
+    device, model, reading = result.stderr.splitlines()
+    assert model.endswith("read as probabilities in 1 channel")
     assert device.startswith("Running on the CPU")
     assert reading.startswith("scene.tif: 60 × 1024 px")
     assert geopandas.read_file("objects.gpkg", layer="objects").area.tolist() == [50, 50]

@@ -76,6 +76,16 @@ class At(Reporter):
             action()
 
 
+class Messages(Reporter, list):
+    """Keeps the messages of a run."""
+
+    def message(self, text):
+        self.append(text)
+
+    def __bool__(self):
+        return True
+
+
 def assert_same_objects(found, expected):
     assert len(expected) > 0
     assert found.geometry.to_wkb().tolist() == expected.geometry.to_wkb().tolist()

@@ -1,5 +1,6 @@
 import os
 import sys
+import warnings
 from concurrent.futures import CancelledError
 from threading import Event
 
@@ -7,10 +8,13 @@ import numpy as np
 import pytest
 from onnx import TensorProto, helper
 
+import rsisod
 from rsisod.errors import InputError, ModelError
 from rsisod.inference import devices, load_runtime
-from rsisod.inference.runtimes import open_runtime
+from rsisod.inference.runtimes import onnx_runtime, open_runtime
 from rsisod.models.locate import ModelFiles
+from rsisod.pipeline import loading
+from tests.inference.helpers import Messages, blobs, write_scene
 from tests.onnx_models import FIRST, red_model, save_model
 
 RED = helper.make_node("Gather", ["image", "first"], ["red"], axis=1)
@@ -52,11 +56,9 @@ def test_a_run_can_be_stopped(red):
     [
         (then("Identity"), {"shape": ["batch", 4, 32, 32]}, "input of shape batch×4×32×32"),
         (then("Identity"), {"shape": [1, 3, 32, 48]}, "windows are square"),
-        (then("Concat", "red", axis=1), {"out_shape": [1, 2, 32, 32]}, "output of shape 1×2×32"),
-        (then("GlobalAveragePool"), {"out_shape": [1, 1, 1, 1]}, "turns 1×3×32×32 into 1×1×1×1"),
-        (then("Exp"), {}, "is a sigmoid missing"),
-        (then("Div", "red"), {}, "values from nan"),
-        (then("Cast", to=TensorProto.FLOAT), {"dtype": TensorProto.UINT8}, "type tensor.uint8"),
+        (then("GlobalAveragePool"), {"out_shape": [1, 1, 1, 1]}, "turns 32×32 pixels into 1×1×1×1"),
+        (then("Div", "red"), {}, "gives NaN"),
+        (then("Cast", to=TensorProto.FLOAT), {"dtype": TensorProto.INT32}, "type tensor.int32"),
     ],
 )
 def test_a_model_of_the_wrong_kind_is_named(tmp_path, nodes, options, message):
@@ -98,6 +100,27 @@ class TestDevices:
         red_model(tmp_path / "model.onnx")
         (tmp_path / "model.safetensors").touch()
         assert load_runtime(tmp_path).description.endswith("trial there failed: no kernel image")
+
+    def test_auto_looks_for_a_gpu_only_when_a_scene_is_large(self, monkeypatch, tmp_path, red):
+        looked = []
+        monkeypatch.setattr(devices, "installed_gpu", lambda: looked.append(1) or "cuda")
+        monkeypatch.setattr(devices, "allowed_cores", lambda: 2)
+        monkeypatch.setattr(loading, "GPU_START", red.stat().st_size * 100**2 / 2)
+        small = write_scene(tmp_path / "small.tif", blobs(99, 99))
+        with rsisod.Detector(red, window=64) as detector:
+            detector.detect(small, reporter=(heard := Messages()))
+            assert (heard[0], looked) == ("Running on the CPU (ONNX Runtime, 2 cores)", [])
+            detector.detect(write_scene(tmp_path / "large.tif", blobs(100, 100)), reporter=heard)
+        assert any("not on the GPU, because an .onnx file needs" in line for line in heard)
+
+    def test_cuda_libraries_are_loaded_first_and_quietly(self, monkeypatch, capsys, red):
+        monkeypatch.setattr(devices, "installed_gpu", lambda: "cuda")
+        monkeypatch.setattr(onnx_runtime, "cuda_obstacle", lambda: None)
+        monkeypatch.setattr(onnx_runtime.onnxruntime, "preload_dlls", lambda: print("no cuDNN"))
+        monkeypatch.setattr(onnx_runtime, "CUDA", onnx_runtime.CPU)
+        with warnings.catch_warnings(action="ignore"):  # of the provider that is named twice
+            assert load_runtime(red, "cuda").description == "CUDA (ONNX Runtime)"
+        assert capsys.readouterr() == ("", "no cuDNN\n")
 
     def test_safetensors_without_torch_names_the_extra(self, monkeypatch, tmp_path):
         monkeypatch.setitem(sys.modules, "rsisod.inference.runtimes.torch_runtime", None)

@@ -11,9 +11,12 @@ from typer.testing import CliRunner
 
 from rsisod.cli import app
 from rsisod.errors import ModelError
+from rsisod.inference import load_runtime
+from rsisod.models import create_model
 from rsisod.models.base import Network
 from rsisod.models.export import export_onnx
 from rsisod.models.file import read_model, save_model
+from rsisod.models.metadata import Channel, ModelInfo
 from tests.models.networks import rectangles, run_onnx, settle, small_alnet
 
 
@@ -178,3 +181,19 @@ def test_the_command_exports_but_never_over_the_file_that_it_reads(model, folder
 def test_only_an_alnet_exports_at_any_size(model, tmp_path):
     with pytest.raises(ModelError, match="one size only"):
         export_onnx(Network(), model[1], tmp_path / "model.onnx", any_size=True)
+
+
+def test_several_classes_reach_deepness_after_a_background(tmp_path):
+    torch.manual_seed(0)
+    network = create_model("alnet-lite", out_channels=2).eval()
+    channels = Channel("roof", "object"), Channel("pool", "object")
+    info = ModelInfo(architecture="alnet-lite", window=64, overlap=16, channels=channels)
+    export_onnx(network, info, path := tmp_path / "model.onnx")
+    names = {entry.key: entry.value for entry in onnx.load(path).metadata_props}["class_names"]
+    assert json.loads(names) == {"0": "background", "1": "roof", "2": "pool"}
+    pixels = torch.randint(256, (1, 3, 64, 64), dtype=torch.uint8)
+    expected = network(pixels / 255).sigmoid().detach()
+    maps = run_onnx(path, pixels / 255)
+    torch.testing.assert_close(maps[:, 0], 1 - expected.amax(1), rtol=0, atol=1e-4)
+    ours = torch.from_numpy(load_runtime(path, "cpu").predict(pixels.numpy()))
+    torch.testing.assert_close(ours, expected, rtol=0, atol=1 / 255)

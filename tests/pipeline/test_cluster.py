@@ -4,13 +4,17 @@ import subprocess
 import sys
 
 import distributed
+import numpy as np
+import onnx
 import pytest
 import rioxarray
 
 import rsisod
 from rsisod.errors import InputError
 from rsisod.pipeline import cluster
+from tests.fewshot.scenes import assert_finds, field, write
 from tests.inference.helpers import At, assert_same_objects, blobs, write_scene
+from tests.onnx_models import red_model
 
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 
@@ -70,6 +74,26 @@ def test_workers_give_the_local_result_even_if_one_is_lost(tmp_path, monkeypatch
     disturbed = rsisod.detect("scene.tif", **options, reporter=At(0.01, kill_a_worker_with_work))
     assert_same_objects(disturbed, local)
     assert len(client.nthreads()) == 1
+
+
+@pytest.mark.slow
+def test_workers_run_learned_models_and_those_from_elsewhere(tmp_path, dask):
+    address = dask[0].scheduler.address
+    image, squares = field(["wet"])
+    scene = write(tmp_path / "scene.tif", image, ("red", "green", "blue", "nir"))
+    assert_finds(rsisod.detect(scene, like=squares[:2], scheduler=address), squares)
+
+    path = red_model(tmp_path / "model.onnx")
+    graph = onnx.load(path)
+    graph.graph.node[0].output[0] = "red"
+    graph.graph.node.append(onnx.helper.make_node("Sub", ["red", "middle"], ["saliency"]))
+    graph.graph.initializer.append(
+        onnx.numpy_helper.from_array(np.full((64, 64), 128, "f4"), "middle")
+    )
+    onnx.save(graph, path, save_as_external_data=True, location="model.onnx.data")
+    assert (tmp_path / "model.onnx.data").exists()
+    options = {"scene": write_scene(scene, blobs(90, 90)), "model": path, "model_input": "0-255"}
+    assert_same_objects(rsisod.detect(**options, scheduler=address), rsisod.detect(**options))
 
 
 def test_no_scheduler(tmp_path, monkeypatch, red):

@@ -2,12 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from threading import Event
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from rsisod.inference.runtimes.memory import MemoryBudget
 from rsisod.models.metadata import ModelInfo
 
 Map: TypeAlias = Any
@@ -25,6 +27,9 @@ class Runtime(ABC):
         blocks_at_once: How many blocks must be under way to keep it busy.
         block_height: Rows of a block that give it enough windows at a time.
         certain: The value in its maps that stands for a probability of 1.
+        margin: The pixels on each side of a window that its maps leave out.
+        reading: How a model from elsewhere is fed and read, for people.
+        memory: What blocks may take of the device on which they are blended, if that is scarce.
     """
 
     info: ModelInfo
@@ -32,15 +37,20 @@ class Runtime(ABC):
     blocks_at_once = 2
     block_height = 512
     certain = 1
+    margin = 0
+    reading: str | None = None
+    memory: MemoryBudget | None = None
 
     def predict(self, windows: NDArray[np.uint8]) -> NDArray[np.float32]:
         """Turn N×3×H×W pixels into N×C×H×W probabilities."""
         maps = np.stack([self.to_host(map_) for map_ in self.run(list(windows))])
+        if self.margin:
+            maps = np.pad(maps, [(0, 0), (0, 0), *[(self.margin, self.margin)] * 2], "edge")
         return np.asarray(maps / np.float32(self.certain), np.float32)
 
     @abstractmethod
     def run(self, windows: Sequence[NDArray[np.uint8]], stop: Event | None = None) -> list[Map]:
-        """Return a C×H×W map for each 3×H×W window.
+        """Return a C×H×W map for each 3×H×W window, less its `margin`.
 
         Raises:
             CancelledError: If `stop` is set meanwhile.
@@ -48,6 +58,10 @@ class Runtime(ABC):
 
     def close(self) -> None:  # noqa: B027 - not every runtime has threads
         """Stop its threads."""
+
+    def blending(self) -> AbstractContextManager[None]:
+        """Return the context in which a block's maps are blended."""
+        return nullcontext()
 
     def zeros(self, *shape: int) -> Map:
         """Return a new map of floats."""

@@ -1,7 +1,8 @@
 """Networks run by torch, on a GPU or the CPU."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
+from contextlib import contextmanager
 from threading import Event, Lock
 
 import numpy as np
@@ -13,10 +14,12 @@ from rsisod.errors import ModelError, RsisodError
 from rsisod.inference.devices import allowed_cores
 from rsisod.inference.runtimes.cuda_graph import record
 from rsisod.inference.runtimes.interface import Map, Runtime
+from rsisod.inference.runtimes.memory import MemoryBudget
 from rsisod.models.metadata import ModelInfo
 
 BATCH_PIXELS = {"cuda": 32 * 384**2, "mps": 8 * 384**2, "cpu": 2 * 384**2}
 BYTES_PER_PIXEL = 600  # a first guess at a network's activations; too low a guess is halved
+USABLE = 0.85  # of the free memory, since torch's allocator leaves gaps
 
 
 class TorchRuntime(Runtime):
@@ -40,7 +43,8 @@ class TorchRuntime(Runtime):
         pixels = BATCH_PIXELS[self._device.type]
         if self._cuda:
             free, _ = torch.cuda.mem_get_info(self._device)
-            pixels = min(pixels, free // BYTES_PER_PIXEL)
+            pixels = min(pixels, free // 2 // BYTES_PER_PIXEL)
+            self.memory = MemoryBudget(int(USABLE * free) - pixels * BYTES_PER_PIXEL)
             self.description = f"{torch.cuda.get_device_name(self._device)} (torch, half precision)"
             # A GPU outruns one reading thread many times over.
             self.blocks_at_once = min(max(allowed_cores(), 3), 16)
@@ -73,7 +77,7 @@ class TorchRuntime(Runtime):
                 return self._replay(pixels).unbind()
             return self._forward(pixels.to(self._device)).unbind()
         except RuntimeError as error:
-            if "out of memory" not in str(error):  # MPS has no error class for it
+            if not _is_out_of_memory(error):
                 raise
             if self.batch_size == 1:
                 raise RsisodError(
@@ -99,6 +103,18 @@ class TorchRuntime(Runtime):
         with torch.autocast("cuda", torch.float16, enabled=self._cuda, cache_enabled=False):
             logits: Tensor = self._network(images)
         return logits.float().sigmoid()
+
+    @contextmanager
+    def blending(self) -> Iterator[None]:
+        try:
+            yield
+        except RuntimeError as error:
+            if not _is_out_of_memory(error):
+                raise
+            raise RsisodError(
+                f"{self.description} has too little memory left to blend a block: close other "
+                "programs on it and run the same command to go on, or pass --device cpu"
+            ) from error
 
     def zeros(self, *shape: int) -> Map:
         return torch.zeros(shape, device=self._device)
@@ -129,3 +145,7 @@ class TorchRuntime(Runtime):
                 "overflows in half precision and needs --device cpu"
             )
         return host.numpy()
+
+
+def _is_out_of_memory(error: RuntimeError) -> bool:
+    return "out of memory" in str(error)  # MPS has no error class for it
