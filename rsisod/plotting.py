@@ -204,7 +204,9 @@ def _add_legend(ax: "Axes", colours: dict[str, Any]) -> None:
     from matplotlib.patches import Patch
 
     handles = [Patch(facecolor=colour, edgecolor="0.1") for colour in colours.values()]
-    box = ax.legend(handles, [OTHER] * len(handles), loc="upper right", framealpha=0.85)
+    # Below the map, so that it hides no object.
+    place: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "ncols": 4}
+    box = ax.legend(handles, [OTHER] * len(handles), frameon=False, **place)
     # Set afterwards, since a legend drops a label that starts with _, and reads $ as mathematics.
     for text, label in zip(box.get_texts(), colours, strict=True):
         text.set(text=label, parse_math=False)
