@@ -1,7 +1,6 @@
 """The methods of `rsisod serve`, and the models and scenes that stay open between requests."""
 
 import math
-import os
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import fields
@@ -48,7 +47,7 @@ class _OpenScene(Cropper):
 
     def _read_state(self) -> list[tuple[int, ...]]:
         # Not `file_mark`, which would read from each tile of a mosaic at every click.
-        stats = [file.stat() for file in self._files if os.path.exists(file)]
+        stats = [file.stat() for file in self._files if file.exists()]
         return [(stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in stats]
 
 

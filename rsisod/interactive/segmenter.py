@@ -147,14 +147,11 @@ def _views(
     if not crops[0].valid[middle].any():
         raise PromptError(IN_NODATA)
     maps = _predict(runtime, [with_mark(crop.rgb) for crop in crops])
-    return [
-        _View(
-            crop,
-            outline,
-            float(outline[middle].max() * (framed * outline).sum() / max(outline.sum(), 1)),
-        )
-        for crop, (outline, framed) in zip(crops, maps, strict=True)
-    ]
+    views = []
+    for crop, (outline, framed) in zip(crops, maps, strict=True):
+        sureness = outline[middle].max() * (framed * outline).sum() / max(outline.sum(), 1)
+        views.append(_View(crop, outline, float(sureness)))
+    return views
 
 
 def _predict(runtime: Runtime, images: Sequence[NDArray[np.uint8]]) -> Probability:
