@@ -89,6 +89,6 @@ def train(
             reporter=console,
         )
         console.result(
-            f"model written to {result.out}: pass --model {result.out} to rsisod detect",
+            f"model written to {result.out}: pass --model {result.out} to rsisod {result.command}",
             {"model": result.model, "out": result.out, "validation": result.scores},
         )

@@ -38,7 +38,8 @@ def sample(source: Tensor, dy: Tensor, dx: Tensor, padding: str) -> Tensor:
     cols = torch.arange(width, device=dx.device, dtype=torch.float32)
     y = ((rows + dy.float() + 0.5) / height).flatten(1, 2)
     x = ((cols + dx.float() + 0.5) / width).flatten(1, 2)
-    if torch.onnx.is_in_onnx_export():
+    # On Apple's GPU, many versions of torch lack grid_sample's border padding or its gradient.
+    if torch.onnx.is_in_onnx_export() or source.is_mps:
         return _gather(source, y, x, padding)
     # A NaN position makes grid_sample's backward pass write outside its array on a CPU.
     grid = 2 * torch.stack([x, y], dim=-1).nan_to_num(0, 0, 0) - 1
@@ -49,7 +50,7 @@ def _gather(source: Tensor, y: Tensor, x: Tensor, padding: str) -> Tensor:
     """Sample at positions in 0..1 with four look-ups, which beat ONNX Runtime's GridSample."""
     count, channels, height, width = source.shape
     table = source.permute(0, 2, 3, 1).reshape(-1, channels)
-    first = torch.arange(count).view(-1, 1, 1) * (height * width)
+    first = torch.arange(count, device=source.device).view(-1, 1, 1) * (height * width)
     rows, cols = list(_neighbours(y, height, padding)), list(_neighbours(x, width, padding))
     terms = [
         F.embedding(first + row * width + col, table) * (row_weight * col_weight).unsqueeze(-1)

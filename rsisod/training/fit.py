@@ -6,7 +6,7 @@ import os
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -14,11 +14,11 @@ from lightning import Trainer
 from lightning.fabric.plugins.environments.lightning import LightningEnvironment
 from torch.utils.data import DataLoader
 
-from rsisod.errors import InputError
-from rsisod.inference.devices import allowed_cores, choose_device
+from rsisod.inference.devices import allowed_cores
 from rsisod.models.alnet import ALNet
 from rsisod.models.base import Network
 from rsisod.progress import Reporter
+from rsisod.training.allocator import keeping_freed_memory
 from rsisod.training.config import Config
 from rsisod.training.folder import RunFolder
 from rsisod.training.monitor import Monitor
@@ -28,20 +28,6 @@ from rsisod.training.targets import Sample
 from rsisod.training.task import SaliencyTask
 
 FORKS = sys.platform == "linux"  # Windows cannot fork, and on macOS it is not safe.
-
-
-def choose_accelerator(device: str, count: int) -> str:
-    """Return `cpu`, `cuda` or `mps`; asking for what the machine lacks is an error."""
-    chosen, _ = choose_device(device)
-    if chosen == "mps" and device == "auto":
-        return "cpu"  # Apple's GPU lacks the gradient of grid_sample in many versions of torch.
-    found = {"cuda": torch.cuda.device_count(), "mps": 1, "cpu": count}[chosen]
-    if found < count:
-        raise InputError(
-            f"torch finds {found} {chosen} devices and the run needs {count}: "
-            "pass --device cpu or fewer --devices"
-        )
-    return chosen
 
 
 def create_task(
@@ -66,7 +52,8 @@ def fit(
     epoch_steps = _epoch_steps(source, config)
     for name in ("lightning.pytorch", "lightning.fabric"):
         logging.getLogger(name).setLevel(logging.ERROR)
-    with warnings.catch_warnings(), _leaving_no_process_group():
+    memory = keeping_freed_memory() if accelerator == "cpu" else nullcontext()
+    with warnings.catch_warnings(), _leaving_no_process_group(), memory:
         # Lightning's hints are for the author of a task, not for its user.
         warnings.filterwarnings("ignore", module="lightning")
         trainer = _trainer(

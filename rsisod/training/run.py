@@ -22,6 +22,7 @@ from rsisod.models.metadata import ModelInfo
 from rsisod.models.prompts import is_outline_model
 from rsisod.paths import StrPath
 from rsisod.progress import Reporter
+from rsisod.training.accelerator import choose_accelerator
 from rsisod.training.averaging import average_models
 from rsisod.training.config import (
     Average,
@@ -32,7 +33,7 @@ from rsisod.training.config import (
     stages_of,
 )
 from rsisod.training.data_options import DataOptions
-from rsisod.training.fit import can_preload, choose_accelerator, create_task, fit
+from rsisod.training.fit import can_preload, create_task, fit
 from rsisod.training.folder import RunFolder
 from rsisod.training.image_source import ImageSource
 from rsisod.training.prompt_source import PromptSource
@@ -125,7 +126,7 @@ def _run_stages(
         provenance[total] = round(sum(stage.get(total, 0) for stage in history), 1)
     provenance.pop("average_of", None)
     model = _write_model(network, replace(info, provenance=provenance), folder, reporter)
-    return TrainingResult(folder.path, model, provenance.get("validation", {}))
+    return TrainingResult(folder.path, model, provenance.get("validation", {}), _command(info))
 
 
 @dataclass
@@ -158,7 +159,7 @@ class _Stage:
     ) -> None:
         self._resume = resume and folder.checkpoint.exists()
         self._config, self._folder, self._reporter = config, folder, reporter
-        self._accelerator = choose_accelerator(device, config.devices)
+        self._accelerator, self._place = choose_accelerator(device, config.devices)
         torch.manual_seed(config.seed)
         network, info = starting_point(config, trained, download=not self._resume)
         teacher = load_trained(config.teacher)[0] if config.teacher else None
@@ -179,7 +180,7 @@ class _Stage:
         self._folder.start(self._config, fingerprint, resume=self._resume)
         self._reporter.message(
             f"{'resuming' if self._resume else 'training'} {self._info.architecture} "
-            f"on {self._source.name}, on {self._accelerator}"
+            f"on {self._source.name}, on {self._place}"
         )
 
     def fit(self) -> None:
@@ -199,7 +200,7 @@ class _Stage:
         provenance = info.provenance | _provenance(self._task, self._source, self._accelerator)
         info = self._source.describe_model(network, replace(info, provenance=provenance))
         model = _write_model(network, info, self._folder, self._reporter)
-        return TrainingResult(self._folder.path, model, self._task.scores)
+        return TrainingResult(self._folder.path, model, self._task.scores, _command(info))
 
 
 def _check_data_options(data: DataOptions, config: Config) -> None:
@@ -251,6 +252,10 @@ def _write_model(network: Network, info: ModelInfo, folder: RunFolder, reporter:
         reporter.message(str(error))
         return torch_file
     return onnx_file
+
+
+def _command(info: ModelInfo) -> str:
+    return "outline" if is_outline_model(info.channels) else "detect"
 
 
 def _default_folder(config: Config) -> Path:

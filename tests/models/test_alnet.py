@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from rsisod.models import create_model
+from rsisod.models.alnet import sample
 from rsisod.training.config import load_config
 from rsisod.training.losses.alnet import alnet_loss
 from tests.models.networks import SMALL, rectangles, small_alnet, training_loss, without_gradient
@@ -83,3 +84,18 @@ def test_overfits_a_few_images(options):
     found, truth = network.eval()(image) > 0, target > 0
     iou = (found & truth).sum((2, 3)) / (found | truth).sum((2, 3))
     assert iou.min() > 0.9
+
+
+@pytest.mark.parametrize("padding", ["border", "zeros"])
+def test_the_sampling_for_apples_gpu_has_the_same_values_and_gradients(monkeypatch, padding):
+    torch.manual_seed(0)
+    inputs = [torch.randn(2, 3, 4, 5), 3 * torch.randn(2, 2, 8, 10), 3 * torch.randn(2, 2, 8, 10)]
+
+    def run():
+        sampled = sample(*(part.requires_grad_() for part in inputs), padding)
+        return sampled, *torch.autograd.grad(sampled.square().sum(), inputs)
+
+    expected = run()
+    monkeypatch.setattr(torch.Tensor, "is_mps", True)
+    monkeypatch.delattr(torch.nn.functional, "grid_sample")
+    torch.testing.assert_close(run(), expected, atol=1e-4, rtol=1e-4)
