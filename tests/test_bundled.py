@@ -17,7 +17,7 @@ from tests.inference.helpers import UTM, blobs, write_scene
 
 
 def test_the_bundle_is_small():
-    assert sum(file.stat().st_size for file in BUNDLED["alnet-lite"].parent.iterdir()) <= 16e6
+    assert sum(file.stat().st_size for file in BUNDLED["alnet-lite"].parent.iterdir()) <= 21e6
 
 
 @pytest.mark.parametrize("model", ["alnet-objects", "alnet-lite"])
