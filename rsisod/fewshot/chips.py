@@ -46,11 +46,7 @@ class Chip(NamedTuple):
 
 
 class Cutter:
-    """Cuts the chips of one scene.
-
-    Attributes:
-        read: Reads a window of the scene.
-    """
+    """Cuts the chips of one scene."""
 
     def __init__(
         self, scene: Imagery, examples: Sequence[Example], zoom: int, rng: np.random.Generator
@@ -59,20 +55,20 @@ class Cutter:
         self._examples, self._rng = examples, rng
         self._side, self._ring = CHIP // zoom, RING / zoom
         self._grid = grid = Window(0, 0, scene.width, scene.height)
-        self.read: Callable[[Window], Patch] = scene.read
+        self._read: Callable[[Window], Patch] = scene.read
         if scene.width * scene.height <= SMALL_SCENE:
             rgb, valid = scene.read(grid)
-            self.read = lambda box: Patch(
+            self._read = lambda box: Patch(
                 rgb[:, *slices_of(box, grid)], valid[slices_of(box, grid)]
             )
 
     def around(self, example: Example, count: int) -> Iterator[Chip]:
         """Yield an example turned, scaled and recoloured at random, so that a few go further."""
         box = self._surroundings(example.shape)
-        rgb, valid = self.read(box)
+        rgb, valid = self._read(box)
         own = _burn([example.shape], box) & valid
         ring = _burn([example.shape.buffer(self._ring)], box) & valid
-        ring &= ~_burn([other.shape for other in self._examples if other.wanted], box)
+        ring &= ~_burn([example.shape, *(e.shape for e in self._examples if e.wanted)], box)
         roles = {Role.EXAMPLE: own, Role.RING: ring} if example.wanted else {Role.UNLIKE: own}
         centres = np.argwhere(own)
         for number in range(count if len(centres) else 0):
@@ -100,7 +96,7 @@ class Cutter:
                 )
             corner = self._rng.uniform(low, high) - self._side / 2
             left, top = np.maximum(np.minimum(corner, size - self._side), 0).astype(int).tolist()
-            patch = self.read(Window(left, top, self._side, self._side).intersection(self._grid))
+            patch = self._read(Window(left, top, self._side, self._side).intersection(self._grid))
             if patch.valid.any():
                 spare = [(0, 0), *((0, self._side - side) for side in patch.valid.shape)]
                 pixels = np.pad(fill_invalid(patch), spare, "symmetric")

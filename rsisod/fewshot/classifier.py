@@ -14,10 +14,13 @@ Floats = NDArray[np.float32]
 # A few examples are told from the rest by almost anything, so the plainest features come cheapest.
 GAINS = (3.0, 6.0, 1.0, 1.0, 1.0, 0.5, 1.0)
 RIDGE = 0.3
-WEIGHTS = {Role.EXAMPLE: 1.0, Role.RING: 0.65, Role.UNLIKE: 2.0, Role.GROUND: 2.0}
-FIRST_STEPS, STEPS = 3, 11
-FIRST_GROUND = 0.25  # of its weight, while it is unknown which of the ground is like the examples
-LOOKALIKE = -0.9  # the logit from which ground no longer counts against the examples
+# The weight that each role's pixels have together.
+WEIGHTS = {Role.EXAMPLE: 1.0, Role.RING: 0.65, Role.UNLIKE: 0.4, Role.GROUND: 2.0}
+FIRST_GROUND = 0.25  # of that, while it is unknown which of the ground is like the examples
+LOOKALIKES = 0.25  # the weight of the ground that passes for the examples
+MAX_LOOKALIKE = 8.0  # how many times a mean pixel of the ground one of those may weigh
+DOUBT = -0.9  # the logit from which ground no longer counts against the examples
+STEPS = (3, 8, 3)
 _BIAS = 10.0  # as a feature so large, the ridge leaves it nearly free
 
 
@@ -56,24 +59,36 @@ def fit(features: Sequence[Floats], samples: NDArray[np.void], labels: Sequence[
 
 
 def _solve(table: Floats, roles: NDArray[np.integer]) -> Floats:
-    """Take Newton steps, leaving out at each the ground that looks like the examples so far.
-
-    Counting that ground as examples too would let the class grow without end.
-    """
-    ground, wanted = roles == Role.GROUND, roles == Role.EXAMPLE
-    totals = np.array([WEIGHTS[role] for role in Role])
-    shares = (totals[roles] / np.bincount(roles)[roles]).astype(np.float32)
+    """Fit one class, although the ground holds an unknown share of it."""
+    ground, wanted, unlike = (roles == role for role in (Role.GROUND, Role.EXAMPLE, Role.UNLIKE))
+    shares = np.array([WEIGHTS[role] for role in Role])[roles] / np.bincount(roles)[roles]
     solved = np.zeros(table.shape[1], np.float32)
-    ridge = RIDGE * np.eye(len(solved), dtype=np.float32)
-    for step in range(STEPS):
-        logits = table @ solved
-        weights = shares.copy()
-        weights[ground] *= FIRST_GROUND if step < FIRST_STEPS else logits[ground] < LOOKALIKE
-        weights /= weights.sum()
-        probability = (1 + np.tanh(logits / 2)) / 2
-        gradient = (weights * (probability - wanted)) @ table + RIDGE * solved
-        # Half of the rows, and a floor that damps the steps, give curvature enough.
-        curvature = weights * (probability * (1 - probability) + 0.01)
-        rows = table[::2] * np.sqrt(2 * curvature[::2, None])
-        solved -= np.linalg.solve(rows.T @ rows + ridge, gradient)
+    # First leave out, step by step, the ground that looks like the examples so far.
+    for step in range(STEPS[0] + STEPS[1]):
+        counts = FIRST_GROUND if step < STEPS[0] else table @ solved < DOUBT
+        solved = _newton_step(table, solved, wanted, shares * np.where(ground, counts, ~unlike))
+    # Then that ground widens the class, and holds it in place against the counter-examples. No
+    # more of it may join now, or the class would grow without end.
+    logits = table @ solved
+    shares[ground & (logits >= DOUBT)] = 0
+    candidates = ground & (logits > 0)
+    for _ in range(STEPS[2]):
+        alike = candidates & (table @ solved > 0)
+        each = min(LOOKALIKES / max(alike.sum(), 1), MAX_LOOKALIKE / max(ground.sum(), 1))
+        solved = _newton_step(table, solved, wanted | alike, np.where(alike, each, shares))
+    # However hard they are to tell from the ground, most of the examples must be found again.
+    solved[-1] -= min(np.percentile(table[wanted] @ solved, 25), 0) / _BIAS
     return solved
+
+
+def _newton_step(
+    table: Floats, solved: Floats, positive: NDArray[np.bool_], shares: NDArray[np.float64]
+) -> Floats:
+    weights = (shares / shares.sum()).astype(np.float32)
+    probability = (1 + np.tanh(table @ solved / 2)) / 2
+    gradient = (weights * (probability - positive)) @ table + RIDGE * solved
+    # Half of the rows, and a floor that damps the steps, give curvature enough.
+    curvature = weights * (probability * (1 - probability) + 0.01)
+    rows = table[::2] * np.sqrt(2 * curvature[::2, None])
+    hessian = rows.T @ rows + RIDGE * np.eye(len(solved), dtype=np.float32)
+    return np.asarray(solved - np.linalg.solve(hessian, gradient), np.float32)

@@ -49,26 +49,27 @@ class Examples:
 
     Attributes:
         name: What messages call the examples.
-        layer: The examples' features.
+        box: The box round them, as a layer.
         classes: The values of their `class` column.
     """
 
     def __init__(self, like: LayerLike, unlike: LayerLike | None) -> None:
-        self.name, self.layer = layer_name(like, "like"), _polygons(like, "like")
-        self._count = len(polygon_parts(self.layer.geometry.to_numpy()))
+        self.name, layer = layer_name(like, "like"), _polygons(like, "like")
+        self._count = len(polygon_parts(layer.geometry.to_numpy()))
         if self._count < MIN_EXAMPLES:
             raise InputError(
                 f"{self.name} has {self._count} polygon(s), too few to learn from: draw at least "
                 f"{MIN_EXAMPLES}, and better 5"
             )
-        names = _class_names(self.layer)
+        self.box = layer[:1].set_geometry([shapely.box(*layer.total_bounds)], crs=layer.crs)
+        names = _class_names(layer)
         self.classes = sorted(set(names))
         if len(self.classes) > MAX_CLASSES:
             raise InputError(
                 f"{self.name} has {len(self.classes)} values in its class column, over the limit "
                 f"of {MAX_CLASSES}: merge some, or rename the column"
             )
-        self._layers = {n: self.layer[np.equal(names, name)] for n, name in enumerate(self.classes)}
+        self._layers = {n: layer[np.equal(names, name)] for n, name in enumerate(self.classes)}
         if unlike is not None:
             self._layers[UNLIKE] = _polygons(unlike, "unlike")
         self._placed = self._large = self._usable = 0

@@ -22,7 +22,7 @@ from rsisod.options import DetectOptions, ReadOptions
 from rsisod.output.staging import staged_file, writing
 from rsisod.pipeline.passes import open_for_model
 from rsisod.progress import Reporter
-from rsisod.scene import Scene, Source
+from rsisod.scene import OutsideAoiError, Scene, Source
 from rsisod.scene.aoi import named_aoi
 from rsisod.scene.extra_bands import extra_bands, is_grey, value_range, with_extra_bands
 
@@ -56,21 +56,22 @@ def learn(
         InputError: The examples, a scene that they lie on or the network cannot be used.
     """
     assert options.like is not None
+    if network and base.architecture and base.window < CHIP:
+        raise InputError(f"--like needs a model with a --window of {CHIP} or more")
     examples = Examples(options.like, options.unlike)
     wanted_classes([Channel(name, "object") for name in examples.classes], options.classes)
     reporter.progress(STAGE, 0, 1)
-    with ExitStack() as stack:
-        info, placed = _open_scenes(examples, base, sources, options, reporter, stack)
-        note = examples.passed_over()
-        every = [example for found in placed.values() for example in found]
-        scale, zoom = choose_scale(every)
-        graph = FeatureGraph(network, info.input.count, zoom)
-        chips = _cut(placed, scale, zoom, reporter)
+    info, placed = _open_scenes(examples, base, sources, options, reporter)
+    note = examples.passed_over()
+    every = [example for found in placed.values() for example in found]
+    scale, zoom = choose_scale(every)
+    graph = FeatureGraph(network, info.input.count, zoom)
+    chips = _cut(placed, scale, zoom, reporter)
     samples = np.concatenate([chip.samples for chip in chips])
     labels = np.unique(samples["label"][samples["role"] == Role.EXAMPLE]).tolist()
     if not labels:
         raise InputError(f"{examples.name} has only slivers: draw each object's whole outline")
-    window = max(base.window, CHIP) // zoom
+    window = base.window // zoom
     features = extract(graph, chips, window, lambda x: reporter.progress(STAGE, 0.2 + 0.7 * x, 1))
     classifier = fit(features, samples, labels)
     channels = [
@@ -121,27 +122,28 @@ def _open_scenes(
     sources: Sequence[Source],
     options: DetectOptions,
     reporter: Reporter,
-    stack: ExitStack,
 ) -> tuple[ModelInfo, dict[Scene, list[Example]]]:
-    """Open the scenes that have examples. The first sets the bands and the resolution for all."""
+    """Find the scenes that have examples. The first sets the bands and the resolution for all."""
     # As an AOI, the examples spare the look at other scenes, and at the rest of a large one.
-    reading = replace(ReadOptions.pick(vars(options)), aoi=named_aoi(examples.layer, examples.name))
+    reading = replace(ReadOptions.pick(vars(options)), aoi=named_aoi(examples.box, examples.name))
     kept = {key: value for key, value in reading.given().items() if key in ("bands", "value_range")}
     info = ModelInfo(window=base.window, overlap=0, reading=kept)
     placed: dict[Scene, list[Example]] = {}
+    errors = []
     for source in sources:
         try:
-            scene = stack.enter_context(open_for_model(source, reading, info, reporter))
-        except SceneError:
-            # Of several scenes, detection will report the one that cannot be read.
-            if len(sources) > 1:
-                continue
-            raise
-        if found := examples.on(scene):
-            if not placed:
-                info = replace(info, input=_input_of(scene), resolution=scene.georef.resolution)
-                scene = with_extra_bands(scene, [band.range for band in info.input.extra])
-            placed[scene] = found
+            scene = open_for_model(source, reading, info, reporter)
+        except SceneError as error:  # Of several scenes, detection reports those that fail.
+            errors.append(error)
+            continue
+        with scene:
+            if found := examples.on(scene):
+                if not placed:
+                    info = replace(info, input=_input_of(scene), resolution=scene.georef.resolution)
+                    scene = with_extra_bands(scene, [band.range for band in info.input.extra])
+                placed[scene] = found
+    if len(errors) == len(sources):
+        raise min(errors, key=lambda error: isinstance(error, OutsideAoiError))
     return info, placed
 
 

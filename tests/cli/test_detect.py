@@ -161,7 +161,7 @@ def test_info_reports_a_bad_scene_and_describes_the_rest():
 def test_a_log_gets_the_time_left(monkeypatch, capsys):
     console = common.LogConsole()
     for now, done in [(100, 2), (110, 3), (160, 4)]:
-        monkeypatch.setattr(common.time, "monotonic", lambda now=now: now)
+        monkeypatch.setattr("time.monotonic", lambda now=now: now)
         console.progress("Detecting", done, 10)
     assert capsys.readouterr().err == "Detecting 40%, 0:03:00 left\n"
 

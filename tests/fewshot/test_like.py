@@ -173,6 +173,7 @@ def moved(count, by):
         ({"like": moved(2, 9000)}, "like= lies outside the scene"),
         ({"like": moved(1, 9000)}, r"1 usable example\(s\) \(1 off the scene\)"),
         ({"like": ROOFS.centroid.buffer(0.5)}, "6 smaller than 9 pixels"),
+        ({"like": ROOFS.centroid.buffer(0.01)}, "6 smaller than 9 pixels"),
         ({"like": SQUARES.assign(**{"class": range(18)})}, "18 values in its class column"),
         ({"like": ROOFS, "unlike": POOLS.centroid}, "unlike= has no polygons"),
         ({"like": ROOFS, "classes": "ship"}, "--classes takes object"),
