@@ -7,8 +7,6 @@ from pathlib import Path
 from qgis.core import (
     QgsCoordinateReferenceSystem,
     QgsCoordinateTransformContext,
-    QgsDistanceArea,
-    QgsPointXY,
     QgsProcessingException,
     QgsProcessingFeedback,
     QgsProviderRegistry,
@@ -19,26 +17,23 @@ from qgis.core import (
     QgsRasterPipe,
     QgsRectangle,
 )
+from qgis.gui import QgsMapCanvas
 from qgis.PyQt.QtCore import Qt
 
 from .child import stop_if_cancelled
+from .ground import is_on_earth, metres_per_unit
 
 MAX_MEGAPIXELS = 100
 REQUEST_SIDE = 1024  # Pixels drawn at a time; most WMS servers allow at least this.
 ALPHA_BAND = 4
 
 
-def metres_per_unit(extent: QgsRectangle, crs: QgsCoordinateReferenceSystem) -> tuple[float, float]:
-    """Return the ground length of one map unit along x and along y, at the extent's centre."""
-    ruler = QgsDistanceArea()
-    ruler.setSourceCrs(crs, QgsCoordinateTransformContext())
-    ruler.setEllipsoid(crs.ellipsoidAcronym())
-    centre, step = extent.center(), extent.width() / 100
-    east, north = (
-        QgsPointXY(centre.x() + step, centre.y()),
-        QgsPointXY(centre.x(), centre.y() + step),
-    )
-    return ruler.measureLine(centre, east) / step, ruler.measureLine(centre, north) / step
+def screen_resolution(canvas: QgsMapCanvas) -> float:
+    """Return the ground metres in a pixel of the map, or 0 if the map has no CRS."""
+    crs = canvas.mapSettings().destinationCrs()
+    if not is_on_earth(crs):
+        return 0
+    return metres_per_unit(canvas.extent(), crs)[0] * canvas.mapUnitsPerPixel()
 
 
 class Basemap:

@@ -22,13 +22,14 @@ def read_features(
     source: QgsProcessingFeatureSource,
     crs: QgsCoordinateReferenceSystem,
     context: QgsProcessingContext,
+    points: bool = False,
 ) -> list[QgsFeature]:
-    """Return a source's polygons in `crs`, where the map shows them."""
+    """Return a source's polygons, or with `points` those too, where the map shows them in `crs`."""
     request = QgsFeatureRequest()
     request.setDestinationCrs(crs, context.transformContext())
     # The engine repairs invalid polygons.
     unchecked = QgsProcessingFeatureSource.Flag.FlagSkipGeometryValidityChecks
-    polygons = list(source.getFeatures(request, unchecked))
+    polygons = sorted(source.getFeatures(request, unchecked), key=QgsFeature.id)
     # QGIS hands over a damaged geometry, or one that it cannot transform, as none.
     lost = [polygon.id() for polygon in polygons if polygon.geometry().isEmpty()]
     if lost:
@@ -36,10 +37,14 @@ def read_features(
             f"{source.sourceName()} has no usable geometry for {len(lost)} of its features, first "
             f'for feature {lost[0]}: check the file and its CRS, or run "Remove null geometries".'
         )
-    if any(polygon.geometry().type() != Qgis.GeometryType.Polygon for polygon in polygons):
-        raise QgsProcessingException(f"{source.sourceName()} has points or lines: give polygons.")
+    name, kinds = source.sourceName(), {polygon.geometry().type() for polygon in polygons}
+    wanted = "polygons or points" if points else "polygons"
+    if kinds - {Qgis.GeometryType.Polygon, *([Qgis.GeometryType.Point] if points else [])}:
+        raise QgsProcessingException(
+            f"{name} has {'lines' if points else 'points or lines'}: give {wanted}."
+        )
     if not polygons:
-        raise QgsProcessingException(f"{source.sourceName()} has no polygons, or none is selected.")
+        raise QgsProcessingException(f"{name} has no {wanted}, or none is selected.")
     return polygons
 
 
@@ -76,8 +81,12 @@ def write_features(
     path: Path,
     context: QgsProcessingContext,
 ) -> Path:
-    """Write a GeoPackage of flat, straight-sided polygons with their fields; return its path."""
-    kind = Qgis.WkbType.MultiPolygon
+    """Write a GeoPackage of flat, straight-sided shapes with their fields; return its path."""
+    for feature in features:
+        is_point = feature.geometry().type() == Qgis.GeometryType.Point
+        kind = Qgis.WkbType.MultiPoint if is_point else Qgis.WkbType.MultiPolygon
+        feature.setGeometry(feature.geometry().coerceToType(kind)[0])
+    kind = Qgis.WkbType.Unknown
     options = QgsVectorFileWriter.SaveVectorOptions()
     # The usual names may be those of fields, and a merged layer's "fid" repeats.
     options.layerOptions = ["FID=rsisod_fid", "GEOMETRY_NAME=rsisod_geometry"]
@@ -85,7 +94,6 @@ def write_features(
         str(path), features[0].fields(), kind, crs, context.transformContext(), options
     )
     for feature in features:
-        feature.setGeometry(feature.geometry().coerceToType(kind)[0])
         if not writer.addFeature(feature):
             raise QgsProcessingException(f"Cannot write {path}: {writer.errorMessage()}")
     return path

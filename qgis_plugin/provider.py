@@ -8,6 +8,8 @@ from qgis.core import QgsProcessingProvider
 from qgis.PyQt.QtGui import QIcon
 
 from .algorithms.detect import Detect
+from .algorithms.like import Like
+from .algorithms.outline import Outline
 from .algorithms.set_up import SetUp
 from .algorithms.train import Train
 from .algorithms.vectorize import Vectorize
@@ -29,7 +31,7 @@ class Provider(QgsProcessingProvider):
         return QIcon(self.svgIconPath())
 
     def loadAlgorithms(self) -> None:
-        for algorithm in (Detect, Vectorize, Train, SetUp):
+        for algorithm in (Detect, Like, Outline, Vectorize, Train, SetUp):
             self.addAlgorithm(algorithm())
 
     def supportsNonFileBasedOutput(self) -> bool:

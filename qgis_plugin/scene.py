@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from qgis.core import (
     QgsCoordinateReferenceSystem,
+    QgsGeometry,
     QgsProcessingFeedback,
     QgsProviderRegistry,
     QgsRasterLayer,
@@ -14,6 +16,10 @@ from qgis.core import (
 )
 
 from .basemap import Basemap
+from .ground import is_on_earth, metres_per_unit
+
+BOX_MARGIN = 32  # The fewest pixels that are drawn around a box.
+POINT_MARGIN = 512  # A point says nothing of its object's size.
 
 
 def is_file(layer: QgsRasterLayer) -> bool:
@@ -29,18 +35,39 @@ class Scene:
 
     Attributes:
         crs: The layer's CRS; none for a plain picture, whatever was assigned to it.
+        source: The layer's source, which the engine opens unless the layer `is_drawn`.
         options: The engine's options for what the user changed on the layer.
     """
 
     def __init__(self, layer: QgsRasterLayer, as_drawn: bool) -> None:
         self.crs = QgsCoordinateReferenceSystem(layer.crs())
-        self._source = layer.source()
+        self.source = layer.source()
         self._basemap = Basemap(layer) if as_drawn or not is_file(layer) else None
         self.options: dict[str, str] = {}
         if self._basemap is None:
             self.options = {"bands": _chosen_bands(layer), "crs": _assigned_crs(layer)}
             if _is_plain_picture(layer):
                 self.crs, self.options["crs"] = QgsCoordinateReferenceSystem(), "qgis"
+
+    @property
+    def is_drawn(self) -> bool:
+        """Whether QGIS draws the layer for the engine."""
+        return self._basemap is not None
+
+    def surroundings(self, shapes: Sequence[QgsGeometry], resolution: float) -> QgsRectangle | None:
+        """Return what to draw of a basemap for the engine to see boxes or points in context."""
+        if not self.is_drawn or not is_on_earth(self.crs):
+            return None
+        boxes = [shape.boundingBox() for shape in shapes]
+        centre = boxes[0].center()
+        probe = QgsRectangle(centre, centre).buffered(0.01)
+        pixel = resolution / metres_per_unit(probe, self.crs)[0]
+        bounds = QgsRectangle(boxes[0])
+        for box in boxes:
+            side = max(box.width(), box.height())
+            margin = max(side, BOX_MARGIN * pixel) if side else POINT_MARGIN * pixel
+            bounds.combineExtentWith(box.buffered(margin))
+        return bounds
 
     def locate(
         self,
@@ -51,7 +78,7 @@ class Scene:
     ) -> str:
         """Return the name that the engine opens, after drawing a basemap into `folder`."""
         if self._basemap is None:
-            return self._source
+            return self.source
         path = folder / "basemap.tif"
         self._basemap.render(path, bounds, resolution, feedback)
         return str(path)

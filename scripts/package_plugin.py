@@ -33,7 +33,7 @@ def write_zip(wheel: Path, folder: Path) -> Path:
         archive.writestr(f"{PACKAGE}/metadata.txt", f"{metadata}version={version}\n")
         for file in sorted(SOURCE.rglob("*.py")):
             archive.write(file, f"{PACKAGE}/{file.relative_to(SOURCE).as_posix()}")
-        for file in (SOURCE / "icon.svg", ROOT / "LICENSE", wheel):
+        for file in (*SOURCE.glob("*.svg"), ROOT / "LICENSE", wheel):
             archive.write(file, f"{PACKAGE}/{file.name}")
     return path
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,14 +17,16 @@ from qgis.core import (
     QgsProcessingParameterBoolean,
     QgsProcessingParameterVectorDestination,
     QgsRasterLayer,
+    QgsVectorLayer,
 )
 from qgis.PyQt.QtGui import QIcon
 
 from ..engine import require_engine, run_engine
+from ..origin import Origin
 from ..polygons import read_features
 from ..results import load_styled, style_objects
 from ..scene import Scene
-from .parameters import Parameter, advanced
+from .parameters import SENSITIVITIES, Parameter, advanced
 
 Values = Mapping[str, Any]
 
@@ -37,8 +38,14 @@ def _report(result: Mapping[str, Any], feedback: QgsProcessingFeedback) -> None:
     if result.get("weaker"):
         feedback.pushInfo(
             f"Weaker candidates left out: {result['weaker']:,}. "
-            "A minimum peak score of 0 shows them."
+            "The slider in Review objects shows them, and a higher sensitivity keeps them."
         )
+
+
+def _name_of(layer: QgsRasterLayer) -> str:
+    """Return a layer's name. One that Processing has opened itself may be named by its path."""
+    is_path = layer.name() == layer.source()
+    return Path(layer.name()).stem if is_path else layer.name() or "imagery"
 
 
 class Algorithm(QgsProcessingAlgorithm):
@@ -71,7 +78,10 @@ class Algorithm(QgsProcessingAlgorithm):
 
 
 class EngineAlgorithm(Algorithm):
-    """An algorithm that runs the engine's command of the same name on the raster INPUT."""
+    """An algorithm that runs one of the engine's commands on the raster INPUT."""
+
+    COMMAND: str
+    LAYER_SUFFIX = "objects"
 
     def __init__(self) -> None:
         super().__init__()
@@ -90,6 +100,8 @@ class EngineAlgorithm(Algorithm):
                 value = ",".join(map(str, values[name]))
             else:
                 value = self.parameterAsString(values, name, context)
+            if name == "SENSITIVITY":
+                value = SENSITIVITIES.get(value, value)
             if value:
                 options[name.lower().replace("_", "-")] = value
         return options
@@ -101,6 +113,7 @@ class EngineAlgorithm(Algorithm):
         layer = self.parameterAsRasterLayer(values, "INPUT", context)
         if layer is None:
             raise QgsProcessingException(self.invalidRasterError(values, "INPUT"))
+        self.layer_id, self.scene_name = layer.id(), _name_of(layer)
         self.take_layer(layer, values, context)
         return True
 
@@ -122,18 +135,22 @@ class EngineAlgorithm(Algorithm):
         values: Values,
         context: QgsProcessingContext,
         feedback: QgsProcessingFeedback,
+        origin: Origin | None = None,
     ) -> dict[str, Any]:
         """Have the engine write OUTPUT from `raster`, and return the algorithm's results."""
         path = self.parameterAsOutputLayer(values, "OUTPUT", context)
         may_hold_others = path.lower().endswith(".gpkg") and Path(path).exists()
         # Processing replaces outputs; its file chooser has asked.
         options = {**options, "out": path, "overwrite": True}
-        result = run_engine(self.engine, self.NAME, feedback, options, [raster])
+        result = run_engine(self.engine, self.COMMAND, feedback, options, [raster])
         _report(result, feedback)
         source = f"{path}|layername={result['layer']}" if may_hold_others else path
-        load_styled(
-            path, source, partial(style_objects, colours=result.get("colours", {})), context
-        )
+
+        def finish(layer: QgsVectorLayer) -> None:
+            style_objects(layer, result.get("colours", {}))
+            (origin or Origin()).store(layer)
+
+        load_styled(path, source, f"{self.scene_name} {self.LAYER_SUFFIX}", finish, context)
         return {"OUTPUT": source, "COUNT": result["count"]}
 
 
@@ -160,12 +177,12 @@ class SceneAlgorithm(EngineAlgorithm):
         return [feature.geometry() for feature in self.features(name, values, context)]
 
     def features(
-        self, name: str, values: Values, context: QgsProcessingContext
+        self, name: str, values: Values, context: QgsProcessingContext, points: bool = False
     ) -> list[QgsFeature]:
         """Return a parameter's polygons in the scene's CRS; none only if it was left empty."""
         source = self.parameterAsSource(values, name, context)
         if source is not None:
-            return read_features(source, self.scene.crs, context)
+            return read_features(source, self.scene.crs, context, points)
         if values.get(name):
             raise QgsProcessingException(self.invalidSourceError(values, name))
         return []

@@ -20,29 +20,63 @@ from qgis.core import (
 
 Parameter = QgsProcessingParameterDefinition
 
+CLASSES = ["aircraft", "ship", "tank", "sports", "water", "vehicle", "other"]
+# The engine's number for each word. The highest leaves no minimum score.
+SENSITIVITIES = {"low": "0.3", "normal": "", "high": "3", "highest": "1e9"}
+
+
+def class_boxes() -> Parameter:
+    """Return a tick box for each class of the bundled model."""
+    boxes = QgsProcessingParameterEnum(
+        "FIND", "Classes", CLASSES, allowMultiple=True, optional=True, usesStaticStrings=True
+    )
+    boxes.setMetadata({"widget_wrapper": {"useCheckBoxes": True, "columns": 4}})
+    return boxes
+
+
+def classes(label: str = "Classes (such as ship,tank, or all)") -> Parameter:
+    """Return the classes of any model, by name."""
+    return text("CLASSES", label)
+
+
+def sensitivity() -> Parameter:
+    """Return how weak an object may be."""
+    return choice("SENSITIVITY", "Sensitivity", list(SENSITIVITIES), "normal")
+
 
 def object_options() -> list[Parameter]:
-    """Return the options that choose the objects and write them."""
+    """Return the further options that choose the objects and write them."""
     return [
-        text("CLASSES", "Classes (such as ship,tank, or all)"),
-        number("THRESHOLD", "Threshold", maxValue=1),
         number("MIN_AREA", "Minimum area (m²)"),
         advanced(number("MAX_AREA", "Maximum area (m²)")),
+        advanced(number("THRESHOLD", "Pixel threshold (lower gives wider outlines)", maxValue=1)),
         advanced(number("MIN_SCORE", "Minimum peak score", maxValue=1)),
         advanced(number("SIMPLIFY", "Simplification tolerance (m)")),
-        advanced(text("LAYER", "Layer name in a GeoPackage")),
+        layer_name(),
     ]
+
+
+def layer_name() -> Parameter:
+    """Return the name of the layer that is written."""
+    return advanced(text("LAYER", "Layer name in a GeoPackage"))
 
 
 def scene_options() -> list[Parameter]:
     """Return the options for how imagery is read, and where the model runs."""
     return [
         number("RESOLUTION", "Ground resolution (m per pixel)"),
+        *reading_options(),
+        advanced(choice("DEVICE", "Device", ["auto", "cpu", "cuda", "mps"], "auto")),
+    ]
+
+
+def reading_options() -> list[Parameter]:
+    """Return the options that stand in for what a file says of itself."""
+    return [
         advanced(number("PIXEL_SIZE", "Pixel size of a picture without a CRS (m)")),
         advanced(text("BANDS", "Bands (red,green,blue)")),
         advanced(text("VALUE_RANGE", "Value range (black,white)")),
         advanced(text("NODATA", "Nodata value")),
-        advanced(choice("DEVICE", "Device", ["auto", "cpu", "cuda", "mps"])),
     ]
 
 
@@ -52,6 +86,7 @@ def detection_options() -> list[Parameter]:
         advanced(text("SCALES", "Scales (such as 1,2,4)")),
         advanced(pixels("WINDOW", "Window", minValue=16, maxValue=4096)),
         advanced(pixels("OVERLAP", "Overlap of windows")),
+        advanced(text("MODEL_INPUT", "Input of another program's model (0-1, 0-255 or imagenet)")),
         advanced(text("SCHEDULER", "Address of a Dask scheduler")),
     ]
 
@@ -82,10 +117,10 @@ def text(name: str, label: str) -> Parameter:
     return QgsProcessingParameterString(name, label, optional=True)
 
 
-def choice(name: str, label: str, values: list[str]) -> Parameter:
-    """Return one of some words, by default the first."""
+def choice(name: str, label: str, values: list[str], default: str) -> Parameter:
+    """Return one of some words."""
     return QgsProcessingParameterEnum(
-        name, label, values, defaultValue=values[0], usesStaticStrings=True
+        name, label, values, defaultValue=default, usesStaticStrings=True
     )
 
 

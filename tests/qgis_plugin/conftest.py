@@ -44,6 +44,15 @@ def qgis(desktop):
 
 
 @pytest.fixture
+def screen(qgis):
+    """The same, with a map that is drawn and a mouse to work it."""
+    if not (shutil.which("xvfb-run") and shutil.which("xdotool")):
+        pytest.skip("no mouse: install xvfb and xdotool")
+    qgis.arrange()
+    return qgis
+
+
+@pytest.fixture
 def tiles(sample_tiles, tmp_path):
     """A copy of the sample tiles, since QGIS writes statistics beside a raster."""
     return shutil.copytree(sample_tiles, tmp_path / "tiles")

@@ -64,7 +64,9 @@ class Profile:
 
 
 class Desktop:
-    """A running QGIS. `desktop.name(...)` calls the function of that name in inside.py."""
+    """A running QGIS. `desktop.name(...)` calls the function of that name in inside.py,
+    or in inside_mouse.py.
+    """
 
     def __init__(self, profile):
         self.log = profile.root / "qgis.log"
@@ -76,7 +78,11 @@ class Desktop:
         with ours, theirs, self.log.open("w") as log:
             self._process = subprocess.Popen(
                 command,
-                env={**profile.environment, "RSISOD_TEST_CHANNEL": str(theirs.fileno())},
+                env={
+                    **profile.environment,
+                    "RSISOD_TEST_CHANNEL": str(theirs.fileno()),
+                    "RSISOD_TEST_FOLDER": str(script.parent),
+                },
                 pass_fds=[theirs.fileno()],
                 stdout=log,
                 stderr=log,

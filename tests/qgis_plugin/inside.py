@@ -1,24 +1,28 @@
 """Runs inside QGIS (`qgis --code`) and does there what driver.Desktop asks, as a user would."""
 
+import importlib
 import json
 import os
 import socket
 import sys
-import time
 import traceback
 from unittest import mock
 
 import pyplugin_installer
 from qgis import core, utils
 from qgis.gui import QgsProcessingAlgorithmDialogBase
-from qgis.PyQt.QtCore import QEvent, QEventLoop, Qt, QTimer
-from qgis.PyQt.QtWidgets import QAction, QApplication
+from qgis.PyQt.QtCore import QEvent, Qt, QTimer
+from qgis.PyQt.QtWidgets import QAbstractButton, QAction, QApplication, QCheckBox
 
 PLUGIN = "rsisod_qgis"
 project = core.QgsProject.instance()
 registry = core.QgsApplication.processingRegistry()
 original_environment = dict(os.environ)
 uncaught = []
+# QGIS runs this file as text, so it is in no package.
+sys.path.append(os.environ["RSISOD_TEST_FOLDER"])
+mouse = importlib.import_module("inside_mouse")
+_wait = mouse.wait
 
 
 def install(path):
@@ -66,7 +70,12 @@ def describe_parameters(algorithm):
 
 def reset(**variables):
     """Start from an empty project, and from QGIS's environment with `variables` changed."""
+    mouse.close_panel()
+    for layer in project.mapLayers().values():
+        if layer.isEditable():
+            layer.rollBack()
     project.clear()
+    utils.iface.mapCanvas().setRotation(0)
     # QGIS 3.34 can crash when it rescales its last picture to a far-away extent.
     utils.iface.mapCanvas().setRenderFlag(False)
     core.QgsSettings().remove("rsisod")
@@ -100,7 +109,7 @@ def add_memory_layer(geometries, crs, kind="Polygon", selected=(), **fields):
 
 def look_at(bounds, crs):
     canvas = utils.iface.mapCanvas()
-    QApplication.processEvents()  # QGIS zooms to a project's first layer.
+    mouse.settle()  # QGIS zooms to a project's first layer.
     canvas.setDestinationCrs(core.QgsCoordinateReferenceSystem(crs))
     canvas.setExtent(core.QgsRectangle(*bounds))
     return canvas.extent().toRectF().getCoords(), canvas.mapUnitsPerPixel()
@@ -195,26 +204,75 @@ def run_batch(rows):
     dialog.close()
 
 
-def press_button(then_run=False):
+def press_button(then_run=False, action="rsisodDetect", with_mouse=False, tick=(), picture=None):
     """Press the toolbar button, and perhaps Run in the dialog that opens; then close it."""
     before, seen = set(project.mapLayers()), {}
+    click = mouse.click_widget if with_mouse else QAbstractButton.click
 
     def use_dialog():
         windows = QApplication.topLevelWidgets()
         kind = QgsProcessingAlgorithmDialogBase
-        [dialog] = [w for w in windows if isinstance(w, kind) and w.isVisible()]
-        try:
-            seen["algorithm"] = dialog.algorithm().id()
-            seen["parameters"] = dialog.createProcessingParameters()
-            if then_run:
-                dialog.runButton().click()
-                _wait(dialog.runButton().isEnabled)
-        finally:
-            dialog.close()
+        for dialog in [w for w in windows if isinstance(w, kind) and w.isVisible()]:
+            timer.stop()
+            try:
+                if with_mouse:
+                    dialog.setGeometry(560, 60, 630, 700)
+                    _wait(dialog.windowHandle().isExposed)
+                    mouse.settle()
+                for box in dialog.findChildren(QCheckBox):
+                    if box.text() in tick:
+                        click(box)
+                seen["algorithm"] = dialog.algorithm().id()
+                seen["parameters"] = dialog.createProcessingParameters()
+                if picture:
+                    mouse.screenshot(picture, dialog)
+                if then_run:
+                    click(dialog.runButton())
+                    _wait(dialog.runButton().isEnabled)
+            finally:
+                dialog.close()
 
-    QTimer.singleShot(0, use_dialog)
-    utils.iface.mainWindow().findChild(QAction, "rsisodDetect").trigger()
+    timer = QTimer(timeout=use_dialog)
+    timer.start(10)
+    if with_mouse:
+        click(mouse.toolbar_button(action))
+    else:
+        utils.iface.mainWindow().findChild(QAction, action).trigger()
     return {**seen, "loaded": _describe_new_layers(before)}
+
+
+def add_vector(source):
+    layer = core.QgsVectorLayer(source, "opened")
+    project.addMapLayer(layer)
+    utils.iface.setActiveLayer(layer)
+    return layer.id()
+
+
+def remove_layer(layer):
+    project.mapLayer(layer).rollBack()
+    project.removeMapLayer(layer)
+
+
+def edit(layer, tool, *arguments):
+    """Make one edit as QGIS's tools do, and return the features."""
+    layer = project.mapLayer(layer)
+    layer.startEditing()
+    if tool == "undo":
+        layer.undoStack().undo()
+        return mouse.features(layer.id())
+    layer.beginEditCommand(tool)
+    if tool == "add":
+        polygon, name = core.QgsGeometry.fromWkt(arguments[0]), arguments[1]
+        values, context = {layer.fields().indexOf("class"): name}, layer.createExpressionContext()
+        layer.addFeature(core.QgsVectorLayerUtils.createFeature(layer, polygon, values, context))
+    elif tool == "reshape":
+        layer.changeGeometry(min(layer.allFeatureIds()), core.QgsGeometry.fromWkt(arguments[0]))
+    elif tool == "split":
+        layer.splitFeatures([core.QgsPointXY(*place) for place in arguments])
+    elif tool == "name":
+        layer.changeAttributeValue(1, layer.fields().indexOf("class"), arguments[0])
+    layer.endEditCommand()
+    return mouse.features(layer.id())
 
 
 def requirements(training, platform):
@@ -251,7 +309,12 @@ def _describe_new_layers(before):
     layers = {}
     for layer in (project.mapLayer(name) for name in set(project.mapLayers()) - before):
         renderer = layer.renderer()
-        facts = {"source": layer.source(), "renderer": renderer.type()}
+        facts = {
+            "id": layer.id(),
+            "name": layer.name(),
+            "source": layer.source(),
+            "renderer": renderer.type(),
+        }
         if isinstance(layer, core.QgsVectorLayer):
             by = renderer.classAttribute() if hasattr(renderer, "classAttribute") else None
             categories = renderer.categories() if hasattr(renderer, "categories") else []
@@ -262,12 +325,6 @@ def _describe_new_layers(before):
     return layers
 
 
-def _wait(condition):
-    while not condition():
-        QApplication.processEvents(QEventLoop.ProcessEventsFlag.AllEvents)
-        time.sleep(0.01)
-
-
 def serve():
     # QGIS would show a dialog for an error in a slot, and wait for a click.
     sys.excepthook = lambda *error: uncaught.append("".join(traceback.format_exception(*error)))
@@ -275,7 +332,7 @@ def serve():
     for line in channel:
         name, arguments, keywords = json.loads(line)
         try:
-            reply = {"value": globals()[name](*arguments, **keywords)}
+            reply = {"value": (globals().get(name) or getattr(mouse, name))(*arguments, **keywords)}
         except Exception:
             uncaught.append(traceback.format_exc())
         if uncaught:

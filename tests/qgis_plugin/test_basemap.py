@@ -1,99 +1,29 @@
-import io
-import math
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import parse_qsl, urlsplit
-
 import pytest
 import rasterio
-from PIL import Image, ImageDraw
-from shapely import box
+from shapely import box, union_all
 
 from tests.qgis_plugin.scenes import (
     BRIGHT,
     DIM,
     LEFT,
     TOP,
+    around,
     extent_of,
+    found,
+    middle,
     outlines,
     read_objects,
+    which,
 )
+from tests.qgis_plugin.tile_server import MERCATOR, POND, POOLS, VIEW, tile_server, wms, xyz
 
 pytestmark = pytest.mark.slow  # QGIS takes that long to start.
-
-MERCATOR = "EPSG:3857"
-HALF_WORLD = math.pi * 6_378_137
-NORTH_60 = 8_399_738  # Where two map metres are one on the ground.
-POND = box(1_000_000, NORTH_60, 1_000_200, NORTH_60 + 120)
-VIEW = POND.buffer(200).envelope
-CAPABILITIES = """<WMT_MS_Capabilities version="1.1.1" xmlns:xlink="http://www.w3.org/1999/xlink">
-<Service><Name>WMS</Name></Service><Capability><Request><GetMap><Format>image/png</Format>
-<DCPType><HTTP><Get><OnlineResource xlink:href="{url}/wms?"/></Get></HTTP></DCPType></GetMap>
-</Request><Layer><Name>photo</Name><Title>photo</Title><SRS>EPSG:3857</SRS>
-<LatLonBoundingBox minx="-180" miny="-85" maxx="180" maxy="85"/></Layer></Capability>
-</WMT_MS_Capabilities>"""
-
-
-def picture(left, bottom, right, top, width=256, height=256):
-    image = Image.new("RGB", (width, height), (40, 90, 40))
-    x0, y0, x1, y1 = POND.bounds
-    columns = [round((x - left) / (right - left) * width) for x in (x0, x1)]
-    rows = [round((top - y) / (top - bottom) * height) for y in (y1, y0)]
-    if columns[1] > columns[0] and rows[1] > rows[0]:
-        corners = (columns[0], rows[0], columns[1] - 1, rows[1] - 1)
-        ImageDraw.Draw(image).rectangle(corners, (250, 90, 40))
-    image.save(png := io.BytesIO(), "PNG")
-    return png.getvalue()
-
-
-class Tiles(BaseHTTPRequestHandler):
-    """Serves the pond as a WMS, and as XYZ tiles: all, those west of it, or none."""
-
-    def do_GET(self):
-        self.server.requests.append(self.path)
-        url = urlsplit(self.path)
-        body = self.wms(dict(parse_qsl(url.query))) if url.path == "/wms" else self.tile(url.path)
-        if body is None:
-            self.send_error(404)
-            return
-        self.send_response(200)
-        self.send_header("Content-Type", "text/xml" if body.startswith(b"<") else "image/png")
-        self.end_headers()
-        self.wfile.write(body)
-
-    def wms(self, query):
-        if query["REQUEST"] == "GetCapabilities":
-            return CAPABILITIES.format(url=self.server.url).encode()
-        bounds = map(float, query["BBOX"].split(","))
-        return picture(*bounds, int(query["WIDTH"]), int(query["HEIGHT"]))
-
-    def tile(self, path):
-        _, coverage, zoom, column, row = path.split("/")
-        side = 2 * HALF_WORLD / 2 ** int(zoom)
-        left, top = int(column) * side - HALF_WORLD, HALF_WORLD - int(row) * side
-        if coverage == "none" or (coverage == "west" and left > POND.bounds[0]):
-            return None
-        return picture(left, top - side, left + side, top)
-
-    def log_message(self, *arguments):
-        pass
 
 
 @pytest.fixture(scope="module")
 def server():
-    with ThreadingHTTPServer(("127.0.0.1", 0), Tiles) as running:
-        running.url, running.requests = f"http://127.0.0.1:{running.server_port}", []
-        threading.Thread(target=running.serve_forever, daemon=True).start()
+    with tile_server() as running:
         yield running
-        running.shutdown()
-
-
-def xyz(server, coverage="all"):
-    return f"type=xyz&zmin=0&zmax=19&url={server.url}/{coverage}/{{z}}/{{x}}/{{y}}"
-
-
-def wms(server):
-    return f"crs={MERCATOR}&format=image/png&layers=photo&styles&url={server.url}/wms"
 
 
 def detect(qgis, job, source, cancel_on=None, **changes):
@@ -164,3 +94,26 @@ def test_a_file_can_be_used_as_drawn(qgis, job):
     assert "basemap.tif: 200 × 200" in outcome["log"]
     objects = read_objects(outcome["results"]["OUTPUT"]).set_precision(0.01)
     assert outlines(objects) == outlines([BRIGHT, DIM])
+
+
+def test_the_panel_outlines_and_finds_more_on_a_basemap(screen, server):
+    screen.add_raster(xyz(server), provider="wms")
+    screen.look_at(union_all(POOLS).buffer(100).bounds, MERCATOR)
+    screen.open_panel()
+    screen.on_map(*around(POOLS[0], 3))
+    drawn = screen.on_map(middle(POOLS[1]))["objects"]
+    assert which(drawn, POOLS) == [0, 1]
+    assert [row["area_m2"] for row in drawn] == pytest.approx([40 * 30] * 2, rel=0.2)
+    screen.press("select")
+    screen.on_map(*around(POOLS[0] | POOLS[1], 30))
+    assert which(screen.press("view")["overlaid"], POOLS) == [2, 3, 4]
+
+
+def test_outline_and_like_draw_what_they_need_of_a_basemap(qgis, server):
+    source = {"INPUT": f"wms://{xyz(server)}", "RESOLUTION": 1, "OUTPUT": "TEMPORARY_OUTPUT"}
+    boxes = qgis.add_memory_layer([pool.wkt for pool in POOLS[:2]], MERCATOR)
+    outlined = qgis.run("rsisod:outline", {**source, "BOXES": boxes})
+    assert which(found(outlined), POOLS) == [0, 1]
+    others = extent_of(union_all(POOLS[2:]).buffer(50), MERCATOR)
+    similar = qgis.run("rsisod:like", {**source, "LIKE": boxes, "EXTENT": others})
+    assert which(found(similar), POOLS) == [2, 3, 4]

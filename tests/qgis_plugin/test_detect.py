@@ -18,6 +18,7 @@ from tests.qgis_plugin.scenes import (
     AWKWARD,
     BLUE,
     BRIGHT,
+    BY_SCORE,
     CRS,
     DIM,
     ENGINE,
@@ -38,8 +39,10 @@ def test_temporary_outputs_load_styled_after_real_progress(qgis, job):
     outcome = qgis.run("rsisod:detect", {**job, "SALIENCY": "TEMPORARY_OUTPUT"})
     assert found(outcome) == outlines([BRIGHT, DIM])
     assert outcome["results"]["COUNT"] == outcome["loaded"]["vector"]["count"] == 2
-    assert outcome["loaded"]["vector"]["by"] == "score"
+    assert outcome["loaded"]["vector"]["by"] == BY_SCORE
     assert outcome["loaded"]["raster"]["renderer"] == "singlebandpseudocolor"
+    names = [outcome["loaded"][kind]["name"] for kind in ("vector", "raster")]
+    assert names == [f"{AWKWARD} objects", f"{AWKWARD} saliency"]
     assert outcome["progress"][-1] == 100
     with rasterio.open(outcome["results"]["SALIENCY"]) as saliency:
         assert saliency.read(1)[30, 30] == pytest.approx(250 / 255)
@@ -49,7 +52,7 @@ def test_temporary_outputs_load_styled_after_real_progress(qgis, job):
 def test_settings_reach_the_engine_and_any_format_is_styled(qgis, job, folder, setting):
     outcome = qgis.run("rsisod:detect", {**job, **setting, "OUTPUT": folder / "-é 'x'.fgb"})
     assert found(outcome) == outlines([BRIGHT])
-    assert outcome["loaded"]["vector"]["by"] == "score"
+    assert outcome["loaded"]["vector"]["by"] == BY_SCORE
 
 
 @pytest.fixture
@@ -81,6 +84,15 @@ def test_classes_and_a_maximum_area_reach_detect_and_vectorize(qgis, with_classe
     outcome = qgis.run("rsisod:vectorize", {**again, "CLASSES": ["ship", "tank"]})
     assert found(outcome) == outlines([DIM, BLUE])
     assert outcome["loaded"]["vector"]["by"] == "class"
+
+
+def test_ticked_classes_and_the_sensitivity_reach_the_engine(qgis, with_classes, job, folder):
+    assert found(qgis.run("rsisod:detect", {**with_classes, "FIND": ["tank"]})) == outlines([BLUE])
+    info = ModelInfo(window=64, overlap=16, channels=(Channel(min_score=0.8),))
+    job["MODEL"] = red_model(folder / "sure.onnx", info=info)
+    assert "Weaker candidates left out: 1." in qgis.run("rsisod:detect", job)["log"]
+    outcome = qgis.run("rsisod:detect", {**job, "SENSITIVITY": "high"})
+    assert found(outcome) == outlines([BRIGHT, DIM])
 
 
 def test_the_threshold_is_the_models_unless_it_is_set(qgis, job, folder):
@@ -194,7 +206,7 @@ def test_in_an_existing_geopackage_our_layer_is_loaded_and_the_others_survive(qg
     geopandas.GeoSeries([BLUE], crs=CRS).to_file(project, layer="a field")
     outcome = qgis.run("rsisod:detect", {**job, "OUTPUT": project, "LAYER": AWKWARD})
     assert outcome["loaded"]["vector"]["source"] == f"{project}|layername={AWKWARD}"
-    assert outcome["loaded"]["vector"]["by"] == "score"
+    assert outcome["loaded"]["vector"]["by"] == BY_SCORE
     assert found(outcome) == outlines([BRIGHT, DIM])
     assert outlines(pyogrio.read_dataframe(project, layer="a field").geometry) == outlines([BLUE])
 
@@ -234,7 +246,7 @@ def test_a_model_chains_detect_and_vectorize(qgis, job):
     assert outcome["errors"] == []
     objects = outcome["loaded"]["vector"]
     assert outlines(read_objects(objects["source"]).geometry) == outlines([BRIGHT])
-    assert objects["by"] == "score"
+    assert objects["by"] == BY_SCORE
 
 
 def test_each_row_of_a_batch_has_its_own_settings(qgis, job, folder):

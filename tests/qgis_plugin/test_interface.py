@@ -3,6 +3,7 @@ import pytest
 from tests.qgis_plugin.scenes import (
     AWKWARD,
     BRIGHT,
+    BY_SCORE,
     CRS,
     ENGINE,
     command_line,
@@ -15,10 +16,12 @@ pytestmark = pytest.mark.slow  # QGIS takes that long to start.
 
 def test_load_adds_the_algorithms_button_and_menu_and_unload_removes_them(qgis):
     loaded = qgis.interface()
-    names = {"rsisod:detect", "rsisod:vectorize", "rsisod:train", "rsisod:setup"}
+    names = {f"rsisod:{n}" for n in ("detect", "like", "outline", "vectorize", "train", "setup")}
     assert {name for name, text in loaded["help"].items() if text} == names
-    assert loaded["toolbar"] == ["rsisodDetect"]
-    assert loaded["menu"] == ["rsisodDetect", "rsisodSetUp"]
+    assert loaded["toolbar"] == ["rsisodDetect", "rsisodReview"]
+    assert loaded["menu"] == [
+        f"rsisod{n}" for n in ("Detect", "Review", "Like", "Outline", "Train", "SetUp")
+    ]
 
     assert qgis.set_loaded(False)
     unloaded = qgis.interface()
@@ -42,10 +45,11 @@ def test_button_then_run_loads_the_command_lines_polygons(qgis, tiles, tmp_path)
     command_line("detect", active, "--out", tmp_path / "expected.gpkg")
     expected = read_objects(tmp_path / "expected.gpkg").geometry
     objects = dialog["loaded"]["vector"]
+    assert objects["name"] == f"{AWKWARD} objects"
     assert objects["count"] == len(expected) > 0
     assert outlines(read_objects(objects["source"]).geometry) == outlines(expected)
     classes = set(read_objects(objects["source"])["class"])
-    assert objects["by"] == ("score" if classes == {"other"} else "class")
+    assert objects["by"] == (BY_SCORE if classes == {"other"} else "class")
 
 
 def test_a_bundled_model_is_chosen_by_its_name(qgis, profile, tiles, tmp_path):

@@ -13,7 +13,7 @@ def test_zip_has_one_folder_with_only_what_the_plugin_repository_allows(plugin_z
     assert {file.parts[0] for file in files} == {PLUGIN}
     wheel = f"rsisod-{__version__}-py3-none-any.whl"
     others = {file.name for file in files if file.suffix != ".py"}
-    assert others == {"metadata.txt", "LICENSE", "icon.svg", wheel}
+    assert others == {"metadata.txt", "LICENSE", "icon.svg", "review.svg", wheel}
 
 
 def test_metadata_is_complete_and_has_the_engines_version(plugin_zip):

@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from rsisod import Detector
 from rsisod.options import DetectOptions, ModelOptions, ReadOptions, VectorizeOptions
 
 pytestmark = pytest.mark.slow  # QGIS takes that long to start.
@@ -15,9 +16,10 @@ DECLARED = {
     "train": [*ReadOptions.declared(), *MODEL],
 }
 # QGIS has its own way to these: the layer's CRS, OUTPUT, its file chooser and the map.
-LEFT_TO_QGIS = {"crs", "out", "overwrite", "preview"}
+LEFT_TO_QGIS = {"bbox", "crs", "out", "overwrite", "preview"}
+LEFT_TO_LIKE = {"like", "unlike", "save_model"}  # They have an algorithm of their own.
 PLUGINS_OWN = {
-    "detect": {"INPUT", "OUTPUT", "EXTENT", "AS_DRAWN"},
+    "detect": {"INPUT", "OUTPUT", "EXTENT", "AS_DRAWN", "FIND"},
     "vectorize": {"INPUT", "OUTPUT"},
     "train": {"INPUT", "OUTPUT", "LABELS", "CLASS_FIELD", "MINUTES", "AS_DRAWN"},
 }
@@ -33,6 +35,9 @@ FIRST_RELEASE = {
 
 def definition(option):
     """The parameter that stands for an option. What is unset takes the engine's default."""
+    if option.name == "sensitivity":  # In words.
+        words = ["low", "normal", "high", "highest"]
+        return {"type": "enum", "default": "normal", "optional": False, "choices": words}
     facts = {"type": WIDGETS.get(option.name, "string"), "default": None, "optional": True}
     if facts["type"] == "enum":
         choices = option.metavar.split("|")
@@ -49,7 +54,7 @@ def test_each_option_has_a_parameter_of_its_type_limits_and_default(qgis, algori
     parameters = qgis.describe_parameters(f"rsisod:{algorithm}")
     for name in PLUGINS_OWN[algorithm]:
         del parameters[name]
-    options = [option for option in DECLARED[algorithm] if option.name not in LEFT_TO_QGIS]
+    options = [o for o in DECLARED[algorithm] if o.name not in LEFT_TO_QGIS | LEFT_TO_LIKE]
     assert parameters == {option.name.upper(): definition(option) for option in options}
 
 
@@ -58,3 +63,10 @@ def test_saved_models_and_scripts_find_their_parameters(qgis, algorithm):
     assert set(FIRST_RELEASE[algorithm].split()) <= set(
         qgis.describe_parameters(f"rsisod:{algorithm}")
     )
+
+
+def test_detect_leads_with_the_default_models_classes_and_the_sensitivity(qgis):
+    parameters = qgis.describe_parameters("rsisod:detect")
+    assert list(parameters)[:3] == ["INPUT", "FIND", "SENSITIVITY"]
+    with Detector() as detector:
+        assert sorted(parameters["FIND"]["choices"]) == sorted(detector.info.classes)

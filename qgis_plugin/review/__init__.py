@@ -1,0 +1,1 @@
+"""The review panel: correcting a layer of objects with the mouse and a warm engine."""
