@@ -97,7 +97,9 @@ def test_truth_and_labels_from_memory(scene):
 
 
 def test_dir_lists_the_api():
-    assert {"Detector", "detect", "evaluate", "models", "plot", "train", "vectorize"} <= set(dir(rsisod))
+    assert {"Detector", "detect", "evaluate", "models", "plot", "train", "vectorize"} <= set(
+        dir(rsisod)
+    )
     assert all(hasattr(rsisod, name) for name in dir(rsisod))
     assert not {"os", "lazy_attributes", "TYPE_CHECKING"} & set(dir(rsisod))
 

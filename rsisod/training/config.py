@@ -86,6 +86,7 @@ class Augmentation(_Section):
     tint: Share = 0.0
     degrade: Share = 0.0
     sizes: tuple[PositiveInt, ...] = ()
+    mosaics: Annotated[tuple[tuple[PositiveInt, PositiveInt], ...], Field(min_length=1)] = ((1, 1),)
 
 
 class Objects(_Section):
@@ -190,6 +191,13 @@ class Config(_Section):
     def _has_an_end(self) -> Self:
         if self.epochs is None and self.max_time is None:
             raise ValueError("set epochs or max_time")
+        return self
+
+    @model_validator(mode="after")
+    def _fills_its_mosaics(self) -> Self:
+        tiles = math.lcm(*map(math.prod, self.augmentation.mosaics))
+        if self.batch_size % tiles:
+            raise ValueError(f"batch_size must be a multiple of {tiles}, to fill the mosaics")
         return self
 
 

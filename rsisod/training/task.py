@@ -15,6 +15,7 @@ from rsisod.errors import InputError
 from rsisod.models.alnet import ALNet
 from rsisod.models.base import Network, resize_like
 from rsisod.models.metadata import Channel
+from rsisod.training import mosaics
 from rsisod.training.config import Config
 from rsisod.training.losses import choose_loss
 from rsisod.training.losses.distillation import Distillation
@@ -112,11 +113,15 @@ class SaliencyTask(LightningModule):
                 F.interpolate(part, (size, size), mode="bilinear")
                 for part in (image, target, weight)
             )
-        return self._step_loss(image, target, weight)
+        grids = self.config.augmentation.mosaics
+        return self._step_loss(image, target, weight, grids[self.global_step % len(grids)])
 
-    def loss(self, image: Tensor, target: Tensor, weight: Tensor) -> Tensor:
-        """Return the network's own loss on a batch, plus the teacher's."""
-        outputs = self.network.outputs(image)
+    def loss(
+        self, image: Tensor, target: Tensor, weight: Tensor, grid: tuple[int, int] = (1, 1)
+    ) -> Tensor:
+        """Return the network's own loss on a batch seen in mosaics, plus the teacher's."""
+        joined = self.network.outputs(mosaics.join(image, *grid))
+        outputs = {name: mosaics.part(output, *grid) for name, output in joined.items()}
         loss = self._criterion(outputs, target, weight)
         if self.distillation is not None:
             loss = loss + self.distillation(outputs, image, weight)

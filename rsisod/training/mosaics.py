@@ -1,0 +1,20 @@
+"""Several samples side by side in one input.
+
+A small crop shows one kind of place, so a network that pools over its whole input learns to judge
+by the place: no water near a stadium. A large window mixes places, and so does a mosaic.
+"""
+
+from torch import Tensor
+
+
+def join(batch: Tensor, rows: int, cols: int) -> Tensor:
+    """Lay each `rows` × `cols` maps of an N×C×H×W batch out as one, with channels last."""
+    _, channels, height, width = batch.shape
+    tiles = batch.movedim(1, -1).reshape(-1, rows, cols, height, width, channels)
+    return tiles.transpose(2, 3).reshape(-1, rows * height, cols * width, channels).movedim(-1, 1)
+
+
+def part(mosaics: Tensor, rows: int, cols: int) -> Tensor:
+    """Undo `join`, at whatever size the mosaics now have."""
+    tiles = mosaics.movedim(1, -1).unflatten(2, (cols, -1)).unflatten(1, (rows, -1))
+    return tiles.transpose(2, 3).flatten(0, 2).movedim(-1, 1)
