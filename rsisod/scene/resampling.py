@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from rasterio.windows import Window
+from rasterio.windows import Window, intersect
 
+from rsisod.scene.block import widened
 from rsisod.scene.patch import Patch
 
 _PIECE = 2**20  # Source pixels to hold at once.
@@ -77,6 +78,23 @@ def flipped(source: Grid) -> Grid:
         left, top, width, height = window.flatten()
         rgb, valid = source.read(Window(left, source.height - top - height, width, height))
         return Patch(rgb[:, ::-1].copy(), valid[::-1].copy())
+
+    return source._replace(read=read)
+
+
+def cropped(source: Grid, box: Window) -> Grid:
+    """Give a grid of the same size that has no data outside `box`, and reads nothing there."""
+
+    def read(window: Window) -> Patch:
+        if not intersect(window, box):  # One pixel shows how many bands there are.
+            bands = len(source.read(Window(box.col_off, box.row_off, 1, 1)).rgb)
+            shape = window.height, window.width
+            return Patch(np.zeros((bands, *shape), np.uint8), np.zeros(shape, bool))
+        part = widened(window, 0, box)
+        rgb, valid = source.read(part)
+        spans = zip(part.toranges(), window.toranges(), strict=True)
+        pads = [(start - low, high - stop) for (start, stop), (low, high) in spans]
+        return Patch(np.pad(rgb, [(0, 0), *pads]), np.pad(valid, pads))
 
     return source._replace(read=read)
 

@@ -14,15 +14,16 @@ from rasterio.windows import Window
 
 from rsisod.paths import file_mark
 from rsisod.scene.aoi import Aoi
+from rsisod.scene.block import coarsened
 from rsisod.scene.gdal import open_dataset, reading
 from rsisod.scene.georeference import Georeference, Points
 from rsisod.scene.memory import MemoryPath
 from rsisod.scene.network import is_remote
 from rsisod.scene.patch import Patch
 from rsisod.scene.rendering import Rendering, use_overview
-from rsisod.scene.resampling import Grid, flipped, reduced, resized, stored_window
+from rsisod.scene.resampling import Grid, cropped, flipped, reduced, resized, stored_window
 from rsisod.scene.sources import Source
-from rsisod.scene.survey import spread_sample
+from rsisod.scene.survey import spread_sample, surroundings
 
 
 class Imagery(ABC):
@@ -67,11 +68,15 @@ class Imagery(ABC):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class CoarseScene(Imagery):
-    """A scene on a coarser grid, each pixel the mean of `factor` × `factor` of `finer`."""
+    """A scene on a coarser grid, each pixel the mean of `factor` × `factor` of `finer`.
+
+    Beyond `context`, if there is one, it has no data.
+    """
 
     finer: "Scene"
     factor: int
     _aoi: Aoi | None
+    context: Window | None = None
 
     def close(self) -> None:
         self.finer.close()
@@ -87,7 +92,8 @@ class CoarseScene(Imagery):
     def read(self, window: Window) -> Patch:
         finer = Grid(self.finer.width, self.finer.height, self.finer.read)
         # Nearly all, so that an outline stays out of a collar and yet ignores specks of nodata.
-        return reduced(finer, self.factor, least=0.9).read(window)
+        grid = reduced(finer, self.factor, least=0.9)
+        return (cropped(grid, self.context) if self.context else grid).read(window)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -168,7 +174,9 @@ class Scene(Imagery):
                 size = (math.ceil(side / (scale // 2)) for side in (self.width, self.height))
                 finer = replace(self, georef=self.georef.resized(*size), _rendering=rendering)
                 return CoarseScene(finer, 2, aoi)
-        return CoarseScene(self, scale, aoi)
+        # A coarse window is many thousand pixels wide, all of which would have to be decoded.
+        near = surroundings(self.region, Window(0, 0, self.width, self.height))
+        return CoarseScene(self, scale, aoi, aoi and coarsened(near, scale))
 
     def summary(self) -> dict[str, Any]:
         """Say how the scene is read, in values that JSON can hold."""

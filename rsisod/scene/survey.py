@@ -41,10 +41,7 @@ class Survey:
     @property
     def box(self) -> Window:
         """What the thumbnail shows: the whole scene or, of a large one, the region and round it."""
-        extent = self.raster.extent
-        if extent.width * extent.height <= (2 * _PIECE) ** 2:
-            return extent
-        return widened(self.region, _SURROUNDINGS, extent)
+        return surroundings(self.region, self.raster.extent)
 
     @cached_property
     def thumbnail(self) -> StoredValues:
@@ -76,6 +73,13 @@ class Survey:
             return chips
         chosen = cells[_spread(len(cells), _CHIPS_A_SIDE**2)]
         return _read_chips(self.raster, extent, chosen.tolist())
+
+
+def surroundings(region: Window, extent: Window) -> Window:
+    """Give what is worth decoding for a region: the whole scene, or of a large one what is near."""
+    if extent.width * extent.height <= (2 * _PIECE) ** 2:
+        return extent
+    return widened(region, _SURROUNDINGS, extent)
 
 
 def spread_sample(raster: Raster, region: Window) -> StoredValues:

@@ -203,3 +203,13 @@ def test_an_aoi_changes_neither_stretch_nor_collar(tmp_path):
     ):
         for a, b in zip(part.read(BOX_WINDOW), whole.read(BOX_WINDOW), strict=True):
             assert np.array_equal(a, b)
+
+
+def test_a_coarse_pass_over_a_huge_scene_reads_only_near_the_area():
+    huge = np.broadcast_to(np.uint8(90), (3, 100_000, 100_000))
+    with open_scene(huge, ReadOptions(aoi=(40_000, 40_000, 40_320, 40_320))) as scene:
+        coarse = scene.coarsened(16)
+        rgb, valid = coarse.read(Window(2300, 2400, 640, 640))
+        assert valid.sum() == valid[:248, 72:348].sum() == 248 * 276
+        assert np.array_equal(rgb[1], 90 * valid)
+        assert not coarse.read(Window(0, 0, 640, 640)).valid.any()
