@@ -204,8 +204,8 @@ def _add_legend(ax: "Axes", colours: dict[str, Any]) -> None:
     from matplotlib.patches import Patch
 
     handles = [Patch(facecolor=colour, edgecolor="0.1") for colour in colours.values()]
-    # Below the map, so that it hides no object.
-    place: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "ncols": 4}
+    # Beside the map, so that it hides no object.
+    place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
     box = ax.legend(handles, [OTHER] * len(handles), frameon=False, **place)
     # Set afterwards, since a legend drops a label that starts with _, and reads $ as mathematics.
     for text, label in zip(box.get_texts(), colours, strict=True):
