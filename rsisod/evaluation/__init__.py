@@ -9,7 +9,7 @@ from rsisod.errors import InputError, needs_extra
 from rsisod.inputs import LayerLike
 from rsisod.options import DEFAULT_MODEL
 from rsisod.paths import StrPath
-from rsisod.progress import Reporter
+from rsisod.progress import Reporter, reporting
 
 
 def evaluate(
@@ -57,7 +57,6 @@ def evaluate(
         >>> rsisod.evaluate(objects=houses, truth=houses)["f1"]
         1.0
     """
-    reporter = reporter or Reporter()
     if any(layer is not None for layer in (objects, truth, aoi)):
         if dataset or root or model or maps or save_maps or report:
             raise InputError(
@@ -67,7 +66,7 @@ def evaluate(
             raise InputError("scoring polygons needs both --objects and --truth")
         from rsisod.evaluation.layer_scores import score_layers
 
-        return score_layers(objects, truth, aoi, reporter)
+        return score_layers(objects, truth, aoi, reporter or Reporter())
     if not dataset:
         raise InputError("nothing to score: give --dataset, or --objects and --truth")
 
@@ -80,9 +79,10 @@ def evaluate(
             )
         from rsisod.evaluation.coco_scores import score_coco
 
-        return score_coco(folder, _listed(model) or [DEFAULT_MODEL], device, reporter)
+        with reporting(reporter) as reporter:
+            return score_coco(folder, _listed(model) or [DEFAULT_MODEL], device, reporter)
 
-    with needs_extra("train", "scoring saliency maps"):
+    with needs_extra("train", "scoring saliency maps"), reporting(reporter) as reporter:
         from rsisod.datasets.catalog import find_pairs
         from rsisod.evaluation.comparison import compare
         from rsisod.evaluation.methods import open_methods
