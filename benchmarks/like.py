@@ -28,7 +28,7 @@ SCENES = {
 }
 EXAMPLES = 5
 SMALLEST = 64  # pixels; a speck of the reference is no example, and need not be found
-LARGE = 8192
+LARGE = 6144
 
 
 def otsu(values):

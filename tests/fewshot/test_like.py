@@ -214,3 +214,13 @@ def test_five_roofs_find_the_others(detector, real_rasters):
         truth = geopandas.read_file(scene.with_suffix(".geojson")).to_crs(raster.crs).make_valid()
     found, true = detector.detect(scene, like=truth[::25]).union_all(), truth.union_all()
     assert (found & true).area / (found | true).area > 0.55
+
+
+@pytest.mark.slow
+def test_another_alnet_of_a_fixed_size_gives_the_features(tmp_path, scene):
+    from rsisod.models.export import export_onnx
+    from rsisod.models.file import load_trained
+
+    network, info = load_trained("alnet-lite")
+    export_onnx(network, info.with_window(352), path := tmp_path / "model.onnx")
+    assert_finds(rsisod.detect(scene, model=path, like=ROOFS[:2]), ROOFS)

@@ -117,3 +117,14 @@ def test_detection_agrees_with_the_cpu_at_any_block_size(tmp_path, monkeypatch):
     assert np.abs(found - cpu).mean() < 1e-3
     monkeypatch.setattr(grid, "BLOCK_WIDTH", 300)
     assert np.array_equal(detect("cuda")[1], found)
+
+
+def test_all_channels_of_a_wide_scene_fit_on_a_small_card(tmp_path):
+    pytest.importorskip("rasterio")
+    torch.cuda.empty_cache()
+    taken = torch.empty(
+        max(torch.cuda.mem_get_info()[0] - 3 * 2**30, 0), dtype=torch.uint8, device="cuda"
+    )
+    found = rsisod.detect(ships(5000, 9000), device="cuda", classes="all", min_score=0)
+    del taken
+    assert len(found) > 0
