@@ -4,6 +4,7 @@ from xml.etree import ElementTree
 
 import geopandas as gpd
 import numpy as np
+import pyogrio
 import pytest
 import shapely
 from affine import Affine
@@ -41,6 +42,8 @@ def test_the_objects_read_back_in_degrees(tmp_path, extension):
     frame = frame.set_crs(crs_on_earth(frame)).reset_index()
     assert frame.to_crs(32633).hausdorff_distance(expected).max() < 1e-3
     assert frame.count_interior_rings().tolist() == [1, 0]
+    if extension == ".kml" and "LIBKML" not in pyogrio.list_drivers():
+        pytest.skip("GDAL reads the columns of KML only with its LIBKML driver")
     assert frame.area_m2.astype(float).tolist() == expected.area_m2.tolist()
     assert frame["class"].tolist() == ["other", "other"]
     assert [str(value) for value in frame.truncated] == ["False", "True"]
