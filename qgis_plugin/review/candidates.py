@@ -19,9 +19,8 @@ class Candidates:
     """
 
     def __init__(self, objects: Sequence[Found] = (), searched: QgsGeometry | None = None) -> None:
-        self.objects = sorted(
-            objects, key=lambda each: (-each.columns["score_max"], -each.columns["score"])
-        )
+        # Not by the peak, which specks of a few sure pixels would lead.
+        self.objects = sorted(objects, key=lambda each: -each.columns["score"])
         self.searched = searched
         self.free: set[int] = set()
         self._share = 0.0

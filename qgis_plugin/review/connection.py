@@ -16,6 +16,7 @@ from ..engine import find_engine
 
 SET_UP = "run Raster > rsisod > Set up engine."
 LOG_BYTES = 4000
+KILL_MS = 500
 
 
 @dataclass
@@ -74,7 +75,10 @@ class Connection(QObject):
     def close(self) -> None:
         """End the engine, and forget what it was asked."""
         self._pending.clear()
+        process = self._process
         self._end_process()
+        if process is not None:
+            process.waitForFinished(KILL_MS)  # Qt objects to losing a process that still runs.
 
     def _start(self) -> None:
         self._end_process()

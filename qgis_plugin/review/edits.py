@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 from qgis.core import (
     QgsFeature,
@@ -22,6 +23,7 @@ from ..scene import Scene
 from .shapes import Found, class_of, shared_area
 
 REPLACING_IOU = 0.5
+RENEWED = ("class", "score", "score_max", "truncated")  # The measures follow by themselves.
 
 
 def new_layer(imagery: QgsRasterLayer) -> QgsVectorLayer:
@@ -56,11 +58,11 @@ class Edits:
 
     def add(self, objects: Sequence[Found]) -> None:
         """Add objects, as one step of Undo."""
-        fields, rows = self.layer.fields(), []
-        for geometry, columns in objects:
-            values = {fields.lookupField(name): value for name, value in columns.items()}
-            values.pop(-1, None)
-            rows += [QgsVectorLayerUtils.QgsFeatureData(g, values) for g in self._fit(geometry)]
+        rows = [
+            QgsVectorLayerUtils.QgsFeatureData(polygon, self._attributes(columns))
+            for geometry, columns in objects
+            for polygon in self._fit(geometry)
+        ]
         with self._step("Add objects"):
             context = self.layer.createExpressionContext()
             features = QgsVectorLayerUtils.createFeatures(self.layer, rows, context)
@@ -108,12 +110,28 @@ class Edits:
 
     def _replace(self, feature: QgsFeature, outline: Found) -> None:
         geometry = max(self._fit(outline.geometry), key=QgsGeometry.area)
+        renewed = {name: outline.columns[name] for name in RENEWED}
         with self._step("Outline again"):
             self._require(self.layer.changeGeometry(feature.id(), geometry))
-            for name in ("class", "score", "score_max", "truncated"):
-                if (index := self.layer.fields().lookupField(name)) >= 0:
-                    self.layer.changeAttributeValue(feature.id(), index, outline.columns.get(name))
+            for index, value in self._attributes(renewed).items():
+                self.layer.changeAttributeValue(feature.id(), index, value)
         show_classes(self.layer, {outline.columns.get("class")})
+
+    def _attributes(self, columns: Mapping[str, Any]) -> dict[int, Any]:
+        """Return the values for the fields that the layer has, refusing one that it cannot save."""
+        fields, values = self.layer.fields(), {}
+        for name, value in columns.items():
+            if (index := fields.lookupField(name)) < 0:
+                continue
+            try:
+                values[index] = None if value is None else fields[index].convertCompatible(value)
+            except ValueError:
+                if name == "class":
+                    raise QgsProcessingException(
+                        f'The field "class" of {self.layer.name()} cannot hold "{value}": type a '
+                        "class of its type and length."
+                    ) from None
+        return values
 
     def _fit(self, geometry: QgsGeometry) -> list[QgsGeometry]:
         return geometry.coerceToType(self.layer.wkbType())

@@ -12,6 +12,7 @@ from qgis.core import (
     QgsCsException,
     QgsGeometry,
     QgsProcessingException,
+    QgsProject,
     QgsRasterLayer,
     QgsVectorLayer,
     QgsVectorLayerFeatureSource,
@@ -32,7 +33,7 @@ from .questions import Questions
 from .shapes import Found, between, class_of, moved, same_object
 
 CLICK_REACH = 3  # Screen pixels.
-MAX_COUNTER_EXAMPLES = 200  # The latest are used.
+MAX_EXAMPLES = 200  # Of counter-examples, the latest so many are used.
 STEP_ZOOM = 5  # The view of a doubtful object is this many times its size.
 LAYER_CHANGES = ("layerModified", "afterRollBack", "afterCommitChanges", "subsetStringChanged")
 
@@ -185,6 +186,8 @@ class Session(QObject):
     def find_more(self, in_view: bool, name: str) -> None:
         """Search for objects like the selected ones. `name` is their class if they have none."""
         layer = self._require_edits().layer
+        if layer.selectedFeatureCount() > MAX_EXAMPLES:
+            raise QgsProcessingException(f"Select at most {MAX_EXAMPLES} examples: five will do.")
         examples = [feature for feature in layer.selectedFeatures() if feature.hasGeometry()]
         if not examples:
             raise QgsProcessingException("Select a few objects as examples first, about five.")
@@ -213,7 +216,7 @@ class Session(QObject):
     def accept(self, indices: Sequence[int] | None = None) -> None:
         """Add some candidates to the layer, or all that are shown."""
         chosen = self.candidates.shown() if indices is None else indices
-        self._editing().add([self.candidates.objects[index] for index in chosen])
+        self._editing(self.edits).add([self.candidates.objects[index] for index in chosen])
         self.candidates.free.difference_update(chosen)
         self.say(f"Added {_plural(len(chosen), 'object')}.")
         if indices is None:
@@ -291,8 +294,7 @@ class Session(QObject):
         [(geometry, columns)] = found
         # A person chose it, so it is in no doubt, like one that is drawn by hand.
         outline = Found(geometry, {**columns, "score": None, "score_max": None})
-        self.iface.setActiveLayer(edits.layer)
-        is_new = edits.add_or_replace(outline)
+        is_new = self._editing(edits).add_or_replace(outline)
         self._marks.show_outline(geometry, edits.layer.crs())
         size = f", {columns['area_m2']:,.0f} m²" if columns.get("area_m2") else ""
         self.say(f"{'Added' if is_new else 'Outlined again:'} {columns['class']}{size}.")
@@ -303,7 +305,7 @@ class Session(QObject):
 
     def _remove(self, candidates: Sequence[int], features: Sequence[int]) -> None:
         if features:
-            self._editing().remove(features)
+            self._editing(self.edits).remove(features)
             gone = set(features)
             self.census.doubtful = [each for each in self.census.doubtful if each[1] not in gone]
             self.say(f"Removed {_plural(len(features), 'object')}.")
@@ -333,13 +335,16 @@ class Session(QObject):
         """Return the mistakes, but for those that Undo or a new outline has made objects again."""
         return [
             polygon
-            for polygon, _ in self.edits.mistakes()[-MAX_COUNTER_EXAMPLES:]
+            for polygon, _ in self.edits.mistakes()[-MAX_EXAMPLES:]
             if not any(same_object(polygon, f.geometry(), False) for f in self.edits.under(polygon))
         ]
 
-    def _editing(self) -> Edits:
-        self.iface.setActiveLayer(self.edits.layer)  # QGIS's Undo and Save act on that one.
-        return self.edits
+    def _editing(self, edits: Edits) -> Edits:
+        """Show the layer and make it the active one, on which QGIS's Undo and Save act."""
+        self.iface.setActiveLayer(edits.layer)
+        if node := QgsProject.instance().layerTreeRoot().findLayer(edits.layer):
+            node.setItemVisibilityCheckedParentRecursive(True)
+        return edits
 
     # The engine.
 

@@ -269,6 +269,8 @@ def edit(layer, tool, *arguments):
         layer.changeGeometry(min(layer.allFeatureIds()), core.QgsGeometry.fromWkt(arguments[0]))
     elif tool == "split":
         layer.splitFeatures([core.QgsPointXY(*place) for place in arguments])
+    elif tool == "delete":
+        layer.deleteSelectedFeatures()
     elif tool == "name":
         layer.changeAttributeValue(1, layer.fields().indexOf("class"), arguments[0])
     layer.endEditCommand()

@@ -138,6 +138,11 @@ def open_panel():
     return settle()
 
 
+def choose_objects(layer):
+    panel().objects.setLayer(project.mapLayer(layer))
+    return settle()
+
+
 def close_panel():
     if panel():
         panel().close()

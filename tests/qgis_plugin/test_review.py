@@ -164,15 +164,19 @@ def test_next_steps_from_the_most_doubtful_object_or_the_best_candidate(screen, 
     assert kept["candidates"] == "Weaker candidates: 1 of 1 shown"
 
 
-def test_a_removal_that_was_undone_is_no_counter_example(screen, detected):
+def test_removals_by_any_tool_are_counter_examples_unless_undone(screen, detected):
     screen.press("remove")
     screen.on_map(middle(DISCS[0]))
+    screen.press("select")
+    screen.on_map(middle(DISCS[2]))
+    screen.edit(detected["layer"], "delete")
     screen.press("mActionSaveLayerEdits")
+    screen.press("remove")
     screen.on_map(middle(DISCS[1]))
-    screen.press("mActionUndo")
+    assert which(screen.press("mActionUndo")["objects"]) == [1, *range(3, 9)]
     screen.press("select")
     screen.on_map(*around(DISCS[4] | DISCS[7], 5))
-    assert "4 examples and 1 counter-example" in screen.press("layer", then_wait=False)["status"]
+    assert "4 examples and 2 counter-examples" in screen.press("layer", then_wait=False)["status"]
     assert screen.press("cancel")["status"] == "Cancelled."
     assert screen.settle()["overlaid"] == []
 
@@ -245,6 +249,20 @@ def test_a_layer_that_cannot_be_edited_is_refused_and_one_that_is_removed_is_let
     screen.remove_layer(layer)
     assert screen.settle()["layer"] is None
     assert which(screen.on_map(*around(SHEDS[0]))["objects"]) == [12]
+
+
+def test_a_users_own_shapefile_gets_the_columns_that_it_has(screen, yard, folder):
+    own = geopandas.GeoDataFrame({"class": [7], "owner": ["Zoë"]}, geometry=[SHEDS[0]], crs=CRS)
+    own.to_crs(4326).to_file(folder / "own.shp")
+    screen.open_panel()
+    screen.choose_objects(screen.add_vector(folder / "own.shp"))
+    screen.type_class("silo")
+    assert 'cannot hold "silo"' in screen.on_map(*around(DISCS[0]))["status"]
+    screen.type_class("8")
+    assert screen.on_map(*around(DISCS[0]))["counts"] == {"7": ["1", ""], "8": ["1", ""]}
+    screen.press("mActionSaveLayerEdits")
+    saved = geopandas.read_file(folder / "own.shp").to_crs(CRS)
+    assert (list(saved["class"]), which(saved.geometry.to_wkt())) == ([7, 8], [0, 12])
 
 
 def test_a_plain_picture_is_reviewed_where_qgis_draws_it(screen, folder):
