@@ -101,7 +101,8 @@ class EngineAlgorithm(Algorithm):
             else:
                 value = self.parameterAsString(values, name, context)
             if name == "SENSITIVITY":
-                value = SENSITIVITIES.get(value, value)
+                is_default = value == self.parameterDefinition(name).defaultValue()
+                value = "" if is_default else SENSITIVITIES.get(value, value)
             if value:
                 options[name.lower().replace("_", "-")] = value
         return options

@@ -22,7 +22,7 @@ Parameter = QgsProcessingParameterDefinition
 
 CLASSES = ["aircraft", "ship", "tank", "sports", "water", "vehicle", "other"]
 # The engine's number for each word. The highest leaves no minimum score.
-SENSITIVITIES = {"low": "0.3", "normal": "", "high": "3", "highest": "1e9"}
+SENSITIVITIES = {"low": "0.3", "normal": "1", "high": "3", "highest": "1e9"}
 
 
 def class_boxes() -> Parameter:
@@ -39,9 +39,9 @@ def classes(label: str = "Classes (such as ship,tank, or all)") -> Parameter:
     return text("CLASSES", label)
 
 
-def sensitivity() -> Parameter:
+def sensitivity(default: str | None = "normal") -> Parameter:
     """Return how weak an object may be."""
-    return choice("SENSITIVITY", "Sensitivity", list(SENSITIVITIES), "normal")
+    return choice("SENSITIVITY", "Sensitivity", list(SENSITIVITIES), default)
 
 
 def object_options() -> list[Parameter]:
@@ -117,10 +117,10 @@ def text(name: str, label: str) -> Parameter:
     return QgsProcessingParameterString(name, label, optional=True)
 
 
-def choice(name: str, label: str, values: list[str], default: str) -> Parameter:
-    """Return one of some words."""
+def choice(name: str, label: str, values: list[str], default: str | None) -> Parameter:
+    """Return one of some words, optional unless it has a default."""
     return QgsProcessingParameterEnum(
-        name, label, values, defaultValue=default, usesStaticStrings=True
+        name, label, values, defaultValue=default, optional=default is None, usesStaticStrings=True
     )
 
 

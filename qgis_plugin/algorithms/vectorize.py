@@ -31,7 +31,7 @@ class Vectorize(EngineAlgorithm):
     def initAlgorithm(self, configuration: Values | None = None) -> None:
         self.add(QgsProcessingParameterRasterLayer("INPUT", "Saliency raster"))
         self.add_options(
-            parameters.classes(), parameters.sensitivity(), *parameters.object_options()
+            parameters.classes(), parameters.sensitivity(None), *parameters.object_options()
         )
         self.add_objects_output()
 

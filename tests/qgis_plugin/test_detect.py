@@ -91,8 +91,15 @@ def test_ticked_classes_and_the_sensitivity_reach_the_engine(qgis, with_classes,
     info = ModelInfo(window=64, overlap=16, channels=(Channel(min_score=0.8),))
     job["MODEL"] = red_model(folder / "sure.onnx", info=info)
     assert "Weaker candidates left out: 1." in qgis.run("rsisod:detect", job)["log"]
-    outcome = qgis.run("rsisod:detect", {**job, "SENSITIVITY": "high"})
+    outcome = qgis.run(
+        "rsisod:detect", {**job, "SENSITIVITY": "high", "SALIENCY": "TEMPORARY_OUTPUT"}
+    )
     assert found(outcome) == outlines([BRIGHT, DIM])
+    again = {"INPUT": outcome["results"]["SALIENCY"], "OUTPUT": "TEMPORARY_OUTPUT"}
+    assert found(qgis.run("rsisod:vectorize", again)) == outlines([BRIGHT, DIM])
+    assert found(qgis.run("rsisod:vectorize", {**again, "SENSITIVITY": "normal"})) == outlines(
+        [BRIGHT]
+    )
 
 
 def test_the_threshold_is_the_models_unless_it_is_set(qgis, job, folder):

@@ -33,11 +33,12 @@ FIRST_RELEASE = {
 }
 
 
-def definition(option):
+def definition(option, algorithm):
     """The parameter that stands for an option. What is unset takes the engine's default."""
     if option.name == "sensitivity":  # In words.
         words = ["low", "normal", "high", "highest"]
-        return {"type": "enum", "default": "normal", "optional": False, "choices": words}
+        default = None if algorithm == "vectorize" else "normal"  # There, as it was in Detect.
+        return {"type": "enum", "default": default, "optional": not default, "choices": words}
     facts = {"type": WIDGETS.get(option.name, "string"), "default": None, "optional": True}
     if facts["type"] == "enum":
         choices = option.metavar.split("|")
@@ -55,7 +56,7 @@ def test_each_option_has_a_parameter_of_its_type_limits_and_default(qgis, algori
     for name in PLUGINS_OWN[algorithm]:
         del parameters[name]
     options = [o for o in DECLARED[algorithm] if o.name not in LEFT_TO_QGIS | LEFT_TO_LIKE]
-    assert parameters == {option.name.upper(): definition(option) for option in options}
+    assert parameters == {option.name.upper(): definition(option, algorithm) for option in options}
 
 
 @pytest.mark.parametrize("algorithm", FIRST_RELEASE)
