@@ -319,6 +319,11 @@ class ReadOptions(Options):
         if self.bbox:  # From here on it is an AOI like any other.
             if self.aoi is not None:
                 raise InputError("--aoi and --bbox both say where to look: give one of them")
+            if 0 < self.bbox[0] - self.bbox[2] <= 180:  # It would be all but what was meant.
+                raise InputError(
+                    "--bbox has its west beyond its east, and would reach over half way round "
+                    "the Earth: give west, south, east, north in that order"
+                )
             vars(self).update(aoi=Bbox(*self.bbox), bbox=None)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 from pyproj import CRS
+from pyproj.exceptions import CRSError
 
 from rsisod.channels import OTHER
 from rsisod.errors import InputError
@@ -83,11 +84,11 @@ def as_text(values: "Series") -> NDArray[np.str_]:
     return np.array([text.strip() for text in texts], str)
 
 
-def class_names_of(layer: "GeoDataFrame") -> NDArray[np.str_]:
-    """Return each feature's `class`, in whatever case that field is spelt, or else `other`."""
+def class_names_of(layer: "GeoDataFrame", unnamed: str = OTHER) -> NDArray[np.str_]:
+    """Return each feature's `class`, in whatever case that field is spelt, or else `unnamed`."""
     field = next((name for name in layer.columns if str(name).lower() == "class"), None)
     names = np.full(len(layer), "") if field is None else as_text(layer[field])
-    return np.where(names == "", OTHER, names)
+    return np.where(names == "", unnamed, names)
 
 
 def _within(frame: "GeoDataFrame", x: float, y: float) -> bool:
@@ -96,26 +97,31 @@ def _within(frame: "GeoDataFrame", x: float, y: float) -> bool:
 
 def _as_frame(layer: Any, keyword: str) -> "GeoDataFrame":
     from geopandas import GeoDataFrame, GeoSeries
+    from geopandas.array import GeometryArray
 
     if isinstance(layer, Bbox):
         east = layer.east + 360 * (layer.east < layer.west)
         box = shapely.box(layer.west, layer.south, east, layer.north)
         return GeoDataFrame(geometry=[box], crs=4326)
-    if isinstance(layer, GeoSeries):
-        layer = GeoDataFrame(geometry=layer.rename("geometry"))
+    if isinstance(layer, GeoSeries | GeometryArray):
+        layer = GeoDataFrame(geometry=GeoSeries(layer).rename("geometry"))
     if isinstance(layer, GeoDataFrame):
         if layer.active_geometry_name not in layer.columns:
             raise InputError(f"{keyword}= has no active geometry column: call set_geometry")
         has_ids = layer.index.is_unique and layer.index.nlevels == 1
         return layer.copy() if has_ids else layer.reset_index(drop=True)
     try:
-        if isinstance(layer, Mapping):
-            frame = GeoDataFrame.from_features(_features(layer))
-            frame.attrs["may_be_degrees"] = True
+        if (geojson := _as_geojson(layer)) is not None:
+            # Older GeoJSON names its CRS, as GeoPandas and GDAL still do for any but WGS 84.
+            crs = geojson["crs"]["properties"]["name"] if geojson.get("crs") else None
+            frame = GeoDataFrame.from_features(_features(geojson), crs)
+            frame.attrs["may_be_degrees"] = crs is None
             return frame
         frame = GeoDataFrame(geometry=_shapes(layer, keyword))
         frame.attrs["is_bare"] = True
         return frame
+    except CRSError:
+        raise InputError(f'{keyword}= names an unknown CRS: correct its "crs" member') from None
     except (AttributeError, KeyError, TypeError, ValueError, shapely.errors.ShapelyError):
         raise InputError(
             f"{keyword}= takes {LAYER_KINDS} (left, bottom, right, top), and this "
@@ -123,17 +129,26 @@ def _as_frame(layer: Any, keyword: str) -> "GeoDataFrame":
         ) from None
 
 
+def _as_geojson(layer: Any) -> Mapping[str, Any] | None:
+    """Recognise GeoJSON, a list of it as map widgets keep, and what offers it but shapely."""
+    if isinstance(layer, list | tuple) and layer and isinstance(layer[0], Mapping):
+        return {"type": "FeatureCollection", "features": layer}
+    if isinstance(layer, Mapping):
+        return layer
+    return (
+        None if isinstance(layer, shapely.Geometry) else getattr(layer, "__geo_interface__", None)
+    )
+
+
 def _features(geojson: Mapping[str, Any]) -> list[Mapping[str, Any]]:
-    if geojson["type"] not in ("Feature", "FeatureCollection"):
-        return [{"geometry": geojson, "properties": {}}]
-    return [{"properties": {}, **each} for each in geojson.get("features", [geojson])] or [
-        {"geometry": None, "properties": {}}
-    ]
+    members = geojson["features"] if geojson["type"] == "FeatureCollection" else [geojson]
+    features = [each if "geometry" in each else {"geometry": each} for each in members]
+    return [{"properties": {}, **each} for each in features or [{"geometry": None}]]
 
 
 def _shapes(given: Any, keyword: str) -> list[shapely.Geometry] | NDArray[np.object_]:
-    if hasattr(given, "__geo_interface__"):
-        return [given if shapely.is_geometry(given) else shapely.geometry.shape(given)]
+    if isinstance(given, shapely.Geometry):
+        return [given]
     if getattr(given, "ndim", 0) > 2:  # A picture, which would take long to make a list of.
         raise ValueError
     items = list(given.tolist() if hasattr(given, "tolist") else given)

@@ -130,6 +130,8 @@ def _read_csv(file: str) -> tuple["GeoDataFrame", str]:
     texts = table.astype("string").fillna("")
     found = {column: texts[column].str.extract(_WKT) for column in texts}
     columns = [column for column in found if found[column][1].notna().any()]
+    if table.empty:  # as when nothing was found
+        return GeoDataFrame(table, geometry=[]), damage
     if not columns:
         raise ValueError("no column holds WKT")
     # A table may have each polygon's centre too.
@@ -140,7 +142,12 @@ def _read_csv(file: str) -> tuple["GeoDataFrame", str]:
     shapes = shapely.from_wkt(wkt.to_numpy(object, na_value=None), on_invalid="fix")
     if (shapely.is_missing(shapes) & (texts[column].str.strip() != "")).any():
         damage = "its WKT is malformed"
-    crs = sidecar_crs(file) or (int(codes[0]) or None if len(codes) else None)
+    # The .prj of a Shapefile of the same name is not that of a table in degrees.
+    in_degrees = (abs(shapely.get_coordinates(shapes)) <= (180, 90)).all()
+    crs: str | int | None = sidecar_crs(file)
+    if in_degrees and Path(file).with_suffix(".shp").exists():
+        crs = None
+    crs = crs or (int(codes[0]) or None if len(codes) else None)
     return GeoDataFrame(table.drop(columns=column), geometry=shapes, crs=crs), damage
 
 

@@ -51,7 +51,13 @@ def test_the_objects_read_back_in_degrees(tmp_path, extension):
 
 @both_formats
 def test_no_objects(tmp_path, extension):
-    assert len(gpd.read_file(write(tmp_path / f"a{extension}", Objects.empty(grid((1, 1)))))) == 0
+    path = write(tmp_path / f"a{extension}", Objects.empty(grid((1, 1))))
+    assert len(gpd.read_file(path)) == len(read_layer(path)) == 0
+
+
+def test_a_csv_does_not_take_the_crs_of_a_shapefile_of_its_name(tmp_path):
+    write(tmp_path / "a.shp", two_objects())
+    assert crs_on_earth(read_layer(write(tmp_path / "a.csv", two_objects()))) == "EPSG:4326"
 
 
 @both_formats

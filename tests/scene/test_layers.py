@@ -1,5 +1,7 @@
 """Geometry from memory means what the same geometry in a file does."""
 
+import json
+
 import geopandas
 import numpy as np
 import pandas as pd
@@ -15,6 +17,12 @@ from tests.scene.test_aoi import BOX, assert_is_the_box, inside
 
 SERIES = geopandas.GeoSeries([BOX], crs=UTM)
 HALVES = [(500_020, 4_999_910, 500_040, 4_999_970), (500_040, 4_999_910, 500_070, 4_999_970)]
+
+
+class Footprint:
+    __geo_interface__ = SERIES.to_crs(4326)[0].__geo_interface__
+
+
 FORMS = {
     "a GeoDataFrame in degrees": SERIES.to_crs(4326).to_frame("geometry"),
     "a GeoDataFrame with its own column name": SERIES.to_frame("geom").set_geometry("geom"),
@@ -31,6 +39,11 @@ FORMS = {
     "total_bounds": SERIES.total_bounds,
     "several bounds": np.array(HALVES),
     "GeoJSON in degrees": SERIES.to_crs(4326).__geo_interface__,
+    "a GeoSeries' values": SERIES.to_crs(4326).values,
+    "GeoJSON that names its CRS": json.loads(SERIES.to_crs(3857).to_json()),
+    "a list of GeoJSON features": SERIES.to_crs(4326).__geo_interface__["features"],
+    "a list of GeoJSON geometries": [shapely.box(*half).__geo_interface__ for half in HALVES],
+    "an object that offers GeoJSON": Footprint(),
     "a GeoJSON geometry in the scene's CRS": shapely.geometry.mapping(BOX),
 }
 
@@ -54,6 +67,8 @@ def test_a_bbox_is_in_degrees(scene):
         ReadOptions(aoi=BOX, bbox=bounds)
     with pytest.raises(InputError, match=r"^--bbox takes degrees"):
         ReadOptions(bbox=BOX.bounds)
+    with pytest.raises(InputError, match="west beyond its east"):
+        ReadOptions(bbox=bounds[[2, 1, 0, 3]])
 
 
 def test_a_bbox_across_the_antimeridian(tmp_path):
@@ -74,6 +89,7 @@ def test_the_callers_frame_stays_as_it_was():
     [
         ((1, 2, 3), "takes a vector file.* this tuple is none"),
         ({"a": 1}, "this dict is none"),
+        ({**BOX.__geo_interface__, "crs": {"properties": {"name": "mine"}}}, "an unknown CRS"),
         (pd.DataFrame({"x": [1]}), r"this pandas\.DataFrame is none"),
         ((3, 0, 1, 2), "in the order left, bottom, right, top"),
         ((0, 0, np.nan, 2), "finite numbers"),
