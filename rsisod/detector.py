@@ -129,7 +129,8 @@ class Detector:
         DataArray, a PIL image or a pystac Item. `transform` and `crs` place an array or an image.
         With `out`, an interrupted call on files can be resumed. `reporter` receives messages and
         progress in place of the progress bar; `rsisod.Reporter()` shows nothing.
-        With `like`, it first learns from those polygons, which may lie outside `aoi`.
+        With `like`, it first learns from those polygons, which may lie outside `aoi`, and warns
+        of any that it cannot use.
 
         Returns:
             One row an object, in the first scene's CRS. Among several scenes, one that cannot be
@@ -147,8 +148,8 @@ class Detector:
         options = DetectOptions.pick(locals())
         with reporting(reporter) as reporter:
             summary = self.run(scene_paths(scene, transform), options, reporter, keep=True)
-        for _, reason in summary.failed:
-            warnings.warn(reason, stacklevel=2)
+        for line in filter(None, [summary.passed_over, *(why for _, why in summary.failed)]):
+            warnings.warn(line, stacklevel=2)
         frame = Objects.concat(summary.objects).to_frame()
         frame.attrs["failed"] = [name for name, _ in summary.failed]
         frame.attrs["weaker"], frame.attrs["open_water"] = summary.weaker, summary.open_water
@@ -164,18 +165,18 @@ class Detector:
         """Do the work of `detect`. Without `keep`, objects only stream to the outputs."""
         self._check_open()
         sources = find_sources(scenes, crs=options.crs)
-        check_detection(sources, options)
+        check_detection(sources, self._model.files.paths(), options)
         if options.like is None:
             return self._run(sources, options, reporter, keep)
         from rsisod.fewshot.learning import learn, model_file
 
-        learned = learn(self._model.files.onnx, self.info, sources, options, reporter)
+        learned, note = learn(self._model.files.onnx, self.info, sources, options, reporter)
         given = self._model.options
         with (
             model_file(learned, options.save_model, options.overwrite) as path,
             Detector(path, device=given.device, scheduler=given.scheduler) as detector,
         ):
-            return detector._run(sources, options, reporter, keep)
+            return replace(detector._run(sources, options, reporter, keep), passed_over=note)
 
     def _run(
         self, sources: Sequence[Source], options: DetectOptions, reporter: Reporter, keep: bool

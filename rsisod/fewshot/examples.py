@@ -14,6 +14,7 @@ from rsisod.inputs import LayerLike
 from rsisod.options import MAX_SCALE
 from rsisod.scene import Scene, layer_name, read_layer
 from rsisod.scene.aoi import for_grid, to_grid
+from rsisod.scene.layers import class_names_of
 from rsisod.scene.shapes import polygon_parts
 
 if TYPE_CHECKING:
@@ -54,7 +55,8 @@ class Examples:
     """
 
     def __init__(self, like: LayerLike, unlike: LayerLike | None) -> None:
-        self.name, layer = layer_name(like, "like"), _polygons(like, "like")
+        self.name = layer_name(like, "like")
+        layer, self._others = _polygons(like, "like")
         self._count = len(polygon_parts(layer.geometry.to_numpy()))
         if self._count < MIN_EXAMPLES:
             raise InputError(
@@ -62,7 +64,7 @@ class Examples:
                 f"{MIN_EXAMPLES}, and better 5"
             )
         self.box = layer[:1].set_geometry([shapely.box(*layer.total_bounds)], crs=layer.crs)
-        names = _class_names(layer)
+        names = [usable_name(text) or UNNAMED for text in class_names_of(layer, UNNAMED)]
         self.classes = sorted(set(names))
         if len(self.classes) > MAX_CLASSES:
             raise InputError(
@@ -71,7 +73,7 @@ class Examples:
             )
         self._layers = {n: layer[np.equal(names, name)] for n, name in enumerate(self.classes)}
         if unlike is not None:
-            self._layers[UNLIKE] = _polygons(unlike, "unlike")
+            self._layers[UNLIKE] = _polygons(unlike, "unlike")[0]
         self._placed = self._large = self._usable = 0
 
     def on(self, scene: Scene) -> list[Example]:
@@ -96,6 +98,7 @@ class Examples:
             InputError: Too few are left.
         """
         counts = {
+            "drawn as a point or a line": self._others,
             "off the scene": self._count - self._placed,
             f"smaller than {MIN_PIXELS} pixels": self._placed - self._large,
             "in nodata": self._large - self._usable,
@@ -120,7 +123,8 @@ def choose_scale(examples: Sequence[Example]) -> tuple[int, int]:
     return min(scale, MAX_SCALE), min(zoom, MAX_ZOOM)
 
 
-def _polygons(layer: LayerLike, keyword: str) -> "GeoDataFrame":
+def _polygons(layer: LayerLike, keyword: str) -> tuple["GeoDataFrame", int]:
+    """Return a layer's polygons, and the number of its points and lines."""
     frame = read_layer(layer, keyword)
     dimensions = shapely.get_dimensions(frame.geometry.to_numpy())
     if (dimensions >= 0).any() and not (dimensions == 2).any():
@@ -128,14 +132,7 @@ def _polygons(layer: LayerLike, keyword: str) -> "GeoDataFrame":
             f"{layer_name(layer, keyword)} has no polygons: draw the objects' outlines, or make "
             "polygons of points with rsisod outline"
         )
-    return frame[dimensions == 2]
-
-
-def _class_names(layer: "GeoDataFrame") -> list[str]:
-    """Return each feature's class."""
-    column = next((name for name in layer.columns if str(name).lower() == "class"), None)
-    texts = layer[column].astype("string").fillna("") if column else [""] * len(layer)
-    return [usable_name(text) or UNNAMED for text in texts]
+    return frame[dimensions == 2], int(np.isin(dimensions, (0, 1)).sum())
 
 
 def _has_data(shape: shapely.Polygon, scene: Scene) -> bool:

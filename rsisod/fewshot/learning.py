@@ -24,7 +24,7 @@ from rsisod.pipeline.passes import open_for_model
 from rsisod.progress import Reporter
 from rsisod.scene import OutsideAoiError, Scene, Source
 from rsisod.scene.aoi import named_aoi
-from rsisod.scene.extra_bands import extra_bands, is_grey, value_range, with_extra_bands
+from rsisod.scene.extra_bands import colour_count, extra_bands, value_range, with_extra_bands
 
 STAGE = "Learning"
 VIEWS = 8  # chips of each of a few examples
@@ -42,8 +42,8 @@ def learn(
     sources: Sequence[Source],
     options: DetectOptions,
     reporter: Reporter,
-) -> bytes:
-    """Return an ONNX model of what `options.like` shows. The same inputs give the same bytes.
+) -> tuple[bytes, str | None]:
+    """Learn what `options.like` shows. The same inputs give the same model.
 
     Args:
         network: The ONNX file of the ALNet whose features it is built on.
@@ -51,6 +51,9 @@ def learn(
         sources: The scenes on which the examples may lie.
         options: The examples, and how to read the scenes.
         reporter: Hears how it is going.
+
+    Returns:
+        An ONNX model, and a line on the examples that were passed over, if any were.
 
     Raises:
         InputError: The examples, a scene that they lie on or the network cannot be used.
@@ -96,7 +99,7 @@ def learn(
     reporter.progress(STAGE, 1, 1)
     for line in filter(None, [note, _describe(info, zoom)]):
         reporter.message(line)
-    return graph.classifier(classifier.weights, classifier.bias, info)
+    return graph.classifier(classifier.weights, classifier.bias, info), note
 
 
 @contextmanager
@@ -137,10 +140,12 @@ def _open_scenes(
             errors.append(error)
             continue
         with scene:
+            if not placed:
+                takes = _input_of(scene)
+                scene = with_extra_bands(scene, [band.range for band in takes.extra])
             if found := examples.on(scene):
                 if not placed:
-                    info = replace(info, input=_input_of(scene), resolution=scene.georef.resolution)
-                    scene = with_extra_bands(scene, [band.range for band in info.input.extra])
+                    info = replace(info, input=takes, resolution=scene.georef.resolution)
                 placed[scene] = found
     if len(errors) == len(sources):
         raise min(errors, key=lambda error: isinstance(error, OutsideAoiError))
@@ -150,10 +155,11 @@ def _open_scenes(
 def _input_of(scene: Scene) -> Input:
     facts = scene.summary()
     extra = tuple(
-        Band(name, facts["dtype"], value_range(scene, index))
+        Band(index, name, facts["dtype"], value_range(scene, index))
         for index, name in extra_bands(scene).items()
     )
-    return Input(extra=extra, grey=is_grey(scene))
+    colours = colour_count(scene)
+    return Input(extra=extra, grey=colours == 1, lacks_blue=colours == 2)
 
 
 def _cut(
@@ -201,7 +207,7 @@ def _describe(info: ModelInfo, zoom: int) -> str:
     text = f"Learned from {info.provenance['examples']} examples"
     if count := info.provenance["counter_examples"]:
         text += f" and {count} counter-example{'s' * (count > 1)}"
-    if extra := len(info.input.extra):
+    if extra := sum(band.range is not None for band in info.input.extra):
         text += f", on the colours and {extra} more band{'s' * (extra > 1)}"
     if zoom > 1 or info.scales != (1,):
         change = f"enlarged {zoom}" if zoom > 1 else f"reduced {info.scales[0]}"

@@ -28,18 +28,26 @@ class Band:
     """A band that a model takes beside the colours.
 
     Attributes:
-        name: Its description in the scene that the model learned from, which may be empty.
+        number: Its place, from 1, in the scene that the model learned from.
+        name: Its description there, which may be empty.
         dtype: The type of its stored values.
-        range: The stored values that stand for black and white.
+        range: The stored values that stand for black and white; None if it had no data there.
     """
 
+    number: int
     name: str
     dtype: str
-    range: tuple[float, float]
+    range: tuple[float, float] | None
 
     def __post_init__(self) -> None:
         require(isinstance(self.name, str), "band name", self.name)
         object.__setattr__(self, "range", ReadOptions(value_range=self.range).value_range)
+
+    def matches(self, other: Self) -> bool:
+        """Tell whether two are the same band: by name or, if one has none, by number."""
+        if self.name and other.name:
+            return self.dtype == other.dtype and self.name.lower() == other.name.lower()
+        return (self.dtype, self.number) == (other.dtype, other.number)
 
 
 @dataclass(frozen=True)
@@ -54,6 +62,7 @@ class Input:
         std: What each colour is then divided by.
         extra: The bands that follow the colours, in the order of the scene's own.
         grey: Whether the scene must be grey or in colour; None takes either.
+        lacks_blue: The same for a scene with two colours, as in colour infrared.
 
     Example:
         >>> Input(bands=("blue", "green", "red"), range=(0, 255)).layout
@@ -67,6 +76,7 @@ class Input:
     std: tuple[float, ...] = (1.0, 1.0, 1.0)
     extra: tuple[Band, ...] = ()
     grey: bool | None = None
+    lacks_blue: bool | None = None
 
     def __post_init__(self) -> None:
         require(sorted(self.bands) == sorted(RGB), "input bands", self.bands)

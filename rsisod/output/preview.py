@@ -124,5 +124,5 @@ def reduced_picture(scene: Scene) -> tuple[NDArray[np.uint8], Window, int]:
         for window in subdivide(view, *shape):
             if scene.touches(Window(*(scale * value for value in window.flatten()))):
                 rgb, valid = coarse.read(window)
-                picture[:, *slices_of(window, view)] = *rgb, valid * np.uint8(255)
+                picture[:, *slices_of(window, view)] = *rgb[:3], valid * np.uint8(255)
     return picture.transpose(1, 2, 0), view, scale

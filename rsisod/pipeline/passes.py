@@ -1,18 +1,19 @@
 """How a model looks at a scene: on which grid, and in which passes."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from rasterio.windows import Window
 
 from rsisod.errors import SceneError
 from rsisod.inference import grid
-from rsisod.models.metadata import Input, ModelInfo
+from rsisod.models.metadata import Band, Input, ModelInfo
 from rsisod.options import ObjectOptions, ReadOptions
 from rsisod.progress import Reporter
 from rsisod.scene import Imagery, Scene, Source, open_scene
 from rsisod.scene.block import coarsened
-from rsisod.scene.extra_bands import extra_bands, is_grey, with_extra_bands
+from rsisod.scene.extra_bands import colour_count, extra_bands, with_extra_bands
 from rsisod.vector import Tracer
 
 SMALLEST_SCENE = 64  # pixels; at a coarser scale, a finer pass sees the whole scene as well
@@ -101,27 +102,29 @@ def open_for_model(
 def _with_bands_of(takes: Input, scene: Scene) -> Scene:
     """Add the bands that a model takes beside the colours, and refuse a scene that has others."""
     remedy = "give a scene with the same bands, or learn again on this one with --like"
-    if takes.grey not in (None, is_grey(scene)):
-        own, other = ("grey", "in colour") if takes.grey else ("in colour", "grey")
-        raise SceneError(f"{scene.name} is {other}, and the model's examples were {own}: {remedy}")
+    count, words = colour_count(scene), {1: "grey", 2: "in two colours", 3: "in colour"}
+    if takes.grey not in (None, count == 1) or takes.lacks_blue not in (None, count == 2):
+        own = words[1 if takes.grey else 2 if takes.lacks_blue else 3]
+        raise SceneError(
+            f"{scene.name} is {words[count]}, and the model's examples were {own}: {remedy}"
+        )
     if not takes.extra:
         return scene
-    names, dtype = list(extra_bands(scene).values()), scene.summary()["dtype"]
-    if len(names) != len(takes.extra) or any(
-        band.dtype != dtype or (name and band.name and name.lower() != band.name.lower())
-        for name, band in zip(names, takes.extra, strict=True)
-    ):
-        wanted = _listed([band.name for band in takes.extra], takes.extra[0].dtype)
+    dtype = scene.summary()["dtype"]
+    has = [Band(number, name, dtype, None) for number, name in extra_bands(scene).items()]
+    if len(has) != len(takes.extra) or not all(map(Band.matches, has, takes.extra)):
         raise SceneError(
-            f"beside its colours, {scene.name} has {_listed(names, dtype)}, and the model takes "
-            f"{wanted}: {remedy}"
+            f"beside its colours, {scene.name} has {_listed(has)}, and the model takes "
+            f"{_listed(takes.extra)}: {remedy}"
         )
     return with_extra_bands(scene, [band.range for band in takes.extra])
 
 
-def _listed(names: list[str], dtype: str) -> str:
-    text = f"{len(names)} {dtype} band{'s' * (len(names) > 1)}" if names else "no band"
-    return f"{text} ({', '.join(names)})" if names and all(names) else text
+def _listed(bands: Sequence[Band]) -> str:
+    if not bands:
+        return "no band"
+    names = ", ".join(band.name or f"number {band.number}" for band in bands)
+    return f"{len(bands)} {bands[0].dtype} band{'s' * (len(bands) > 1)} ({names})"
 
 
 def _resolution_for(info: ModelInfo, own: float) -> float | None:

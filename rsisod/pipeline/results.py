@@ -40,7 +40,9 @@ def check_outputs(
         raise InputError("two outputs have the same path: give each its own")
 
 
-def check_detection(sources: Sequence[Source], options: DetectOptions) -> None:
+def check_detection(
+    sources: Sequence[Source], model_files: Sequence[Path], options: DetectOptions
+) -> None:
     """Do the same for a detection in `sources`."""
     if not sources:
         raise InputError("no scene was given: name a raster, a folder or a URL")
@@ -49,7 +51,7 @@ def check_detection(sources: Sequence[Source], options: DetectOptions) -> None:
             f"{'--saliency' if options.saliency else '--preview'} shows one scene or mosaic, and "
             f"these files make {len(sources)}: leave it out, or run them one at a time"
         )
-    inputs = [file for source in sources for file in source.files]
+    inputs = [*model_files, *(file for source in sources for file in source.files)]
     for layer in options.aoi, options.like, options.unlike:
         inputs += layer_files(layer)
     check_outputs(options, inputs, options.save_model)

@@ -21,6 +21,7 @@ class Summary:
         open_water: How many regions were left out as a scene's background.
         objects: The objects themselves, if the caller asked for them.
         failed: Why each scene that was left out could not be read, by name.
+        passed_over: A line on the examples that could not be learned from, if there were any.
     """
 
     classes: Counter[str] = field(default_factory=Counter)
@@ -29,6 +30,7 @@ class Summary:
     open_water: int = 0
     objects: list[Objects] = field(default_factory=list)
     failed: list[tuple[str, str]] = field(default_factory=list)
+    passed_over: str | None = None
     _skipped: int = 0
 
     @property

@@ -8,7 +8,7 @@ import numpy as np
 from rasterio.windows import Window
 
 from rsisod.scene.bands import Bands
-from rsisod.scene.gdal import open_dataset, reading
+from rsisod.scene.gdal import is_stack, open_dataset, reading
 from rsisod.scene.patch import Patch
 from rsisod.scene.raster import Raster
 from rsisod.scene.rendering import Rendering
@@ -22,18 +22,26 @@ _HEADROOM = 0.1  # of a band's range, for values that its sample lacks
 
 @dataclass(frozen=True)
 class _WithExtraBands(Rendering):
-    """A rendering whose patches hold further bands after red, green and blue."""
+    """A rendering whose patches hold further bands after red, green and blue.
 
-    extra: dict[int, Stretch]
+    A pixel needs data in these too, since a gap in near infrared would pass for water. A band
+    without a stretch is not read, and is black.
+    """
+
+    extra: dict[int, Stretch | None]
 
     def read(self, window: Window) -> Patch:
         rgb, valid = super().read(window)
-        values = _raster_of(self.raster, tuple(self.extra)).read(window).values
-        levels = [
-            stretch.apply(band[None]) * valid
-            for stretch, band in zip(self.extra.values(), values, strict=True)
-        ]
-        return Patch(np.concatenate([rgb, *levels]), valid)
+        levels = {index: np.zeros_like(rgb[:1]) for index in self.extra}
+        if used := {index: stretch for index, stretch in self.extra.items() if stretch}:
+            values, has_data = _raster_of(self.raster, tuple(used)).read(window)
+            # Beside valid colours, a nodata value of 0 is darkness, and any in 8 bits is a level.
+            if values.dtype != np.uint8:
+                dark = (values == 0).all(axis=0) & (not is_stack(self.raster.tiles[0].path))
+                valid &= has_data | dark
+            for (index, stretch), band in zip(used.items(), values, strict=True):
+                levels[index] = stretch.apply(band[None])
+        return Patch(np.concatenate([rgb, *levels.values()]) * valid, valid)
 
 
 def extra_bands(scene: Scene) -> dict[int, str]:
@@ -55,31 +63,32 @@ def extra_bands(scene: Scene) -> dict[int, str]:
     return dict(found[round(place)] for place in places)
 
 
-def is_grey(scene: Scene) -> bool:
-    """Tell whether one band stands for all three colours."""
+def colour_count(scene: Scene) -> int:
+    """Return how many of the three colours differ: 1 in grey, and 2 if green stands for blue."""
     bands = scene._rendering.raster.bands
-    return len(set(bands.indexes)) == 1 and not bands.palette
+    return 3 if bands.palette else len(set(bands.indexes))
 
 
-def value_range(scene: Scene, index: int) -> tuple[float, float]:
-    """Return the stored values of a band that the levels 0 and 255 should stand for."""
+def value_range(scene: Scene, index: int) -> tuple[float, float] | None:
+    """Return the stored values that a band's levels 0 and 255 should stand for, if it has any."""
     raster = _raster_of(scene._rendering.raster, (index,))
     if raster.dtype == "uint8":
         return 0.0, 255.0
     values, valid = spread_sample(raster, raster.extent)
     if not valid.any():
-        return 0.0, 1.0
+        return None
     low, high = map(float, np.percentile(values[0][valid], [0.1, 99.9]))
     spare = _HEADROOM * (high - low) or 1.0
     # Where 0 means no light, keeping it keeps the ratios of bands.
     return 0.0 if 0 <= low < high / 2 else low - spare, high + spare
 
 
-def with_extra_bands(scene: Scene, ranges: Sequence[tuple[float, float]]) -> Scene:
+def with_extra_bands(scene: Scene, ranges: Sequence[tuple[float, float] | None]) -> Scene:
     """Return the scene with its extra bands in every patch, each stretched over its range."""
     if not ranges:
         return scene
-    extra = dict(zip(extra_bands(scene), map(Stretch, ranges), strict=True))
+    stretches = [Stretch(each) if each else None for each in ranges]
+    extra = dict(zip(extra_bands(scene), stretches, strict=True))
     return replace(scene, _rendering=_WithExtraBands(**vars(scene._rendering), extra=extra))
 
 

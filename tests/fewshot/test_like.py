@@ -1,20 +1,26 @@
 """`detect --like` from end to end, on the bundled network's features."""
 
 import json
+import shutil
 
 import geopandas
 import numpy as np
 import onnx
+import pandas as pd
 import pytest
 import rasterio
 import shapely
 from affine import Affine
+from PIL import Image
 from typer.testing import CliRunner
 
 import rsisod
 from rsisod.cli import app
 from rsisod.errors import InputError, ModelError, OutputError, SceneError
 from rsisod.fewshot.examples import Example, choose_scale
+from rsisod.models.locate import BUNDLED
+from rsisod.scene import open_scene
+from rsisod.scene.extra_bands import with_extra_bands
 from tests.fewshot.scenes import CRS, SIDE, assert_finds, field, write
 from tests.inference.helpers import UTM, At, Messages, assert_same_objects, block_size
 
@@ -85,9 +91,47 @@ def test_sixteen_bits_with_blue_first_and_a_collar(detector, tmp_path):
     image[:, -64:] = 0
     scene = write(tmp_path / "scene.tif", image, ("blue", "green", "red", "nir"), nodata=0)
     heard = Messages()
-    found = detector.detect(scene, like=WET.iloc[[0, 1, -1]], reporter=heard)
+    with pytest.warns(UserWarning, match="Examples passed over: 1 in nodata"):
+        found = detector.detect(scene, like=WET.iloc[[0, 1, -1]], reporter=heard)
     assert_finds(found, WET[:-1])
     assert heard[0] == "Examples passed over: 1 in nodata"
+
+
+@pytest.mark.parametrize(("dtype", "gap"), [("float32", np.nan), ("int16", -9999)])
+def test_a_gap_in_near_infrared_is_not_water(detector, tmp_path, dtype, gap):
+    image = IMAGE[[0, 1, 2, 3, 3]].astype(dtype) * 10
+    image[3, -64:] = image[4] = gap  # A band without any data is left out.
+    scene = write(tmp_path / "scene.tif", image, RGBN, nodata=gap)
+    found = detector.detect(scene, like=WET[:2], save_model=tmp_path / "wet.onnx")
+    assert_finds(found, WET[:-1])
+    assert_same_objects(rsisod.detect(scene, model=tmp_path / "wet.onnx"), found)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "uint16"])
+def test_black_near_infrared_is_no_gap(tmp_path, dtype):
+    image = IMAGE.astype(dtype)
+    image[3, 100:120, 100:120] = 0
+    with open_scene(write(tmp_path / "scene.tif", image, RGBN, nodata=0)) as scene:
+        assert with_extra_bands(scene, [(0, 255)]).read(scene.region).valid.all()
+
+
+def test_every_output_takes_further_bands_and_any_class_name(detector, tmp_path, scene):
+    examples = pd.concat([ROOFS[:2], WET[:2]]).assign(**{"class": ["contact"] * 2 + ["=<b>"] * 2})
+    files = {"preview": tmp_path / "a.png", "saliency": tmp_path / "a.tif"}
+    found = detector.detect(scene, like=examples, **files)
+    assert_finds(found[found["class"] == "contact"], ROOFS)
+    assert_finds(found[found["class"] == "=<b>"], WET)
+    assert_same_objects(rsisod.vectorize(files["saliency"]), found)
+    with Image.open(files["preview"]) as picture:
+        assert picture.getpixel((0, 0))[:3] == tuple(IMAGE[:3, 0, 0])
+
+
+def test_numbered_classes_and_a_stray_point(detector, scene):
+    shapes = [ROOFS[:2].union_all(), POOLS[:2].union_all(), WET.centroid.iloc[0]]
+    examples = geopandas.GeoDataFrame({"class": [1, None, 1]}, geometry=shapes, crs=CRS)
+    with pytest.warns(UserWarning, match="passed over: 1 drawn as a point or a line"):
+        found = detector.detect(scene, like=examples)
+    assert found["class"].value_counts().to_dict() == {"1": 6, "object": 6}
 
 
 def test_small_objects_in_an_array_are_enlarged(detector):
@@ -140,6 +184,14 @@ class TestSavedModel:
         onnx.checker.check_model(saved[0], full_check=True)
         assert_same_objects(rsisod.detect(scene, model=saved[0]), saved[1])
 
+    def test_bands_without_names_go_by_their_numbers(self, saved):
+        with rsisod.Detector(saved[0]) as detector:
+            assert_finds(detector.detect(IMAGE, transform=UTM, crs=CRS), WET)
+            with pytest.raises(SceneError, match=r"has 1 uint8 band \(number 3\)"):
+                detector.detect(IMAGE, bands=(4, 1, 2))
+            with pytest.raises(ModelError, match="takes 4 bands, and these pictures have 3"):
+                detector.runtime.predict(IMAGE[None, :3])
+
     def test_a_finer_scene_is_resampled(self, tmp_path, saved):
         image = IMAGE.repeat(2, axis=1).repeat(2, axis=2)
         finer = write(tmp_path / "scene.tif", image, RGBN, UTM @ Affine.scale(0.5))
@@ -153,6 +205,7 @@ class TestSavedModel:
             (IMAGE, (*RGBN[:3], "thermal"), r"has 1 uint8 band \(thermal\)"),
             (IMAGE.astype(np.uint16), RGBN, "has 1 uint16 band"),
             (IMAGE[2:], (), "is grey, and the model's examples were in colour"),
+            (IMAGE[[3, 0, 1]], ("nir", "red", "green"), "is in two colours, and the model's"),
         ],
     )
     def test_other_bands_are_refused(self, tmp_path, saved, image, names, message):
@@ -205,6 +258,9 @@ def test_no_file_is_lost(detector, tmp_path, scene, saved):
         detector.detect(scene, like=like, out=like, overwrite=True)
     with pytest.raises(OutputError, match="--overwrite"):
         detector.detect(scene, like=like, save_model=saved[0])
+    own = shutil.copy(BUNDLED["alnet-lite"], tmp_path)
+    with pytest.raises(OutputError, match="is also an input"):
+        rsisod.detect(scene, model=own, like=like, save_model=own, overwrite=True)
 
 
 @pytest.mark.slow

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from rsisod.errors import ModelError
 from rsisod.inference.runtimes.memory import MemoryBudget
 from rsisod.models.metadata import ModelInfo
 
@@ -43,6 +44,11 @@ class Runtime(ABC):
 
     def predict(self, windows: NDArray[np.uint8]) -> NDArray[np.float32]:
         """Turn N×3×H×W pixels into N×C×H×W probabilities."""
+        if windows.shape[1] != (count := self.info.input.count):
+            raise ModelError(
+                f"this model takes {count} bands, and these pictures have {windows.shape[1]}: "
+                "run it on a scene with rsisod detect"
+            )
         maps = np.stack([self.to_host(map_) for map_ in self.run(list(windows))])
         if self.margin:
             maps = np.pad(maps, [(0, 0), (0, 0), *[(self.margin, self.margin)] * 2], "edge")
