@@ -68,7 +68,8 @@ def _path(scene: Any, with_transform: bool) -> str:
     if isinstance(scene, DatasetReaderBase):
         return _of_dataset(scene)
     if _is(scene, "torch", "Tensor"):
-        scene = scene.numpy(force=True)
+        half = scene.is_floating_point() and scene.element_size() < 4  # NumPy lacks bfloat16.
+        scene = (scene.float() if half else scene).numpy(force=True)
     if _is(scene, "numpy", "ndarray") or _is(scene, "dask.array", "Array"):
         return MemoryPath.of("array", from_array(scene))
     if _is(scene, "xarray", "DataArray"):

@@ -82,6 +82,18 @@ def test_each_form_finds_the_square(tmp_path, square, form):
     assert found(square, model(tmp_path, *FORMS[form])) == [("other", 400)]
 
 
+@pytest.mark.parametrize(("kind", "code"), [("int64", 7), ("float", 1)])
+def test_more_than_two_class_numbers_need_names(tmp_path, square, kind, code):
+    body = f"brightest = ArgMax<axis=1>(x) y = Cast<to={code}>(brightest)"
+    gives = f"{kind}[n,1,64,64] y"
+    with pytest.raises(ModelError, match=r"class number 2.*without its argmax.*class_names"):
+        rsisod.Detector(model(tmp_path, body, gives=gives))
+    path = model(tmp_path, body, gives=gives, class_names=["background", "green", "blue"])
+    image = np.zeros((3, 70, 70), np.uint8) + np.uint8([[[90]], [[50]], [[50]]])
+    image[2, 20:40, 20:50] = 200
+    assert found(image, path) == [("blue", 600)]
+
+
 def test_a_reduced_output_is_enlarged(tmp_path, square):
     pool = "y = AveragePool<kernel_shape=[4,4], strides=[4,4]>(red)"
     objects = rsisod.detect(

@@ -1,5 +1,7 @@
 """Torch modules as the model, given as they are or exported by torch alone."""
 
+import threading
+
 import numpy as np
 import pytest
 import segmentation_models_pytorch as smp
@@ -67,6 +69,20 @@ def test_a_loaded_model_keeps_its_classes_and_defaults(sample_tiles):
     assert found.area.tolist() == pytest.approx(expected.area.tolist(), rel=0.01)
 
 
+def test_a_module_that_keeps_a_feature_map_from_training(scene):
+    module = Red()
+    module.features = {"last": torch.ones(2, requires_grad=True) * 2}
+    found = rsisod.detect(scene, model=module, window=64)
+    assert_same_objects(found, rsisod.detect(scene, model=Red(), window=64))
+    assert module.features["last"].grad_fn
+
+
+def test_a_tensor_in_half_precision_is_a_scene(red):
+    image, detector = torch.from_numpy(blobs(96, 96)), rsisod.Detector(red)
+    expected = detector.predict(image.float()).probability
+    np.testing.assert_array_equal(detector.predict(image.bfloat16()).probability, expected)
+
+
 def test_a_module_in_half_precision(scene):
     layer = torch.nn.Conv2d(3, 1, 1)
     layer.weight.data, layer.bias.data = (
@@ -83,6 +99,7 @@ def test_a_module_in_half_precision(scene):
     [
         (Red(lambda z: z.mean((2, 3))), {}, ModelError, "Red turns 512×512 pixels into 1×1"),
         (torch.nn.Conv2d(4, 1, 1), {}, ModelError, "Conv2d fails on a window.*4 channels"),
+        (Red(threading.Lock()), {}, ModelError, "Red cannot be copied.*torch.onnx.export"),
         (Red(), {"scheduler": "unused"}, InputError, "save it with torch.onnx.export"),
         (Red().state_dict(), {}, InputError, "takes a name, a path or a torch module"),
     ],

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from rsisod.errors import ModelError
 from rsisod.inference.runtimes.interface import Map, Runtime
 from rsisod.inference.runtimes.output import (
+    CONTRACT,
     Output,
     UnreadableError,
     channels_of,
@@ -24,9 +25,6 @@ from rsisod.models.deepness import Hints
 from rsisod.models.metadata import INPUTS, RGB, Input, ModelInfo
 
 FREE_WINDOW = 512  # for a model that states no size
-CONTRACT = (
-    "give a segmentation model that turns one RGB image into a map of probabilities or logits"
-)
 
 
 class ArrayRuntime(Runtime):
@@ -129,7 +127,7 @@ class ArrayRuntime(Runtime):
         try:
             yield
         except UnreadableError as error:
-            raise self._unfit(str(error)) from None
+            raise ModelError(f"{self._name} {error}") from None
 
     def _unfit(self, fault: str) -> ModelError:
         return ModelError(f"{self._name} {fault}: {CONTRACT}")

@@ -10,6 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from rsisod.errors import ModelError
 from rsisod.inference.runtimes.array_runtime import ArrayRuntime
 from rsisod.models.deepness import Hints
 from rsisod.models.metadata import ModelInfo
@@ -25,7 +26,7 @@ class ModuleRuntime(ArrayRuntime):
         self, module: nn.Module, device: str, window: int | None, model_input: str | None
     ) -> None:
         self._name, self._device = type(module).__name__, device
-        self._module = copy.deepcopy(module).to(device).eval()
+        self._module = _copy_of(module, self._name).to(device)
         types = (each.dtype for each in module.parameters() if each.is_floating_point())
         self._dtype = next(types, torch.float32)
         self.description = f"{'the CPU' if device == 'cpu' else device.upper()} (torch)"
@@ -47,6 +48,21 @@ class ModuleRuntime(ArrayRuntime):
             result = self._module(torch.from_numpy(images).to(self._device, self._dtype))
         tensors = list(_tensors(result))
         return [_to_array(each) for each in (tensors if index is None else [tensors[index]])]
+
+
+def _copy_of(module: nn.Module, name: str) -> nn.Module:
+    """Return a copy in evaluation mode."""
+    # torch copies no tensor that it has computed, such as a feature map kept from the last batch.
+    held = _tensors([vars(part) for part in module.modules()])
+    detached = {id(each): each.detach().clone() for each in held if not each.is_leaf}
+    try:
+        return copy.deepcopy(module, detached).eval()
+    except Exception as error:  # It runs the caller's code.
+        reason = str(error).partition("\n")[0]
+        raise ModelError(
+            f"{name} cannot be copied for evaluation ({reason}): save it with torch.onnx.export, "
+            "and pass that file"
+        ) from error
 
 
 def _tensors(result: object) -> Iterator[Tensor]:

@@ -14,6 +14,9 @@ from rsisod.models.metadata import MAX_CHANNELS
 
 ROUNDING = 2e-3  # how far a probability may stray, in half precision too
 MAX_STRIDE = 32
+CONTRACT = (
+    "give a segmentation model that turns one RGB image into a map of probabilities or logits"
+)
 _BACKGROUND = re.compile(r"(?i)_*(background|bg|none|nothing|unlabell?ed|void|no[nt]?[ _-].+)_*")
 
 Values = Literal["probabilities", "logits", "softmax logits", "class numbers"]
@@ -21,6 +24,9 @@ Values = Literal["probabilities", "logits", "softmax logits", "class numbers"]
 
 class UnreadableError(ValueError):
     """An output cannot be interpreted. The message goes on from the model's name."""
+
+    def __init__(self, fault: str, remedy: str = CONTRACT) -> None:
+        super().__init__(f"{fault}: {remedy}")
 
 
 @dataclass(frozen=True)
@@ -55,7 +61,9 @@ class Output:
         if self.values == "class numbers":
             if maps.max() >= self.classes:
                 raise UnreadableError(
-                    f"gives the class number {maps.max()}, which it does not name"
+                    f"gives the class number {maps.max():g}, which it does not name",
+                    "export it without its argmax, or list all its classes as class_names in its "
+                    "metadata",
                 )
             maps = maps == np.reshape(self.keep, (-1, 1, 1))
         maps = maps.astype(np.float32, copy=False)
@@ -124,7 +132,8 @@ def interpret(
         raise UnreadableError("gives NaN on a trial window")
     values: Values = "probabilities"
     classes = count
-    if maps.dtype.kind != "f" and count == 1:
+    whole = maps.dtype.kind != "f" or (maps.min() >= 0 and maps.max() > 1 and not (maps % 1).any())
+    if whole and count == 1:
         values, classes = "class numbers", max(len(names) + declared, 2)
     elif not _are_probabilities(maps):
         alone = count == 1 or (declared and count == len(names))
@@ -133,7 +142,9 @@ def interpret(
     keep = _foreground(classes, names, declared, exclusive)
     stride = _stride(window, side)
     margin = (window - side) // 2 if stride == 1 else 0
-    return Output(keep, count, side, index, values, channels_last, margin, stride, classes)
+    output = Output(keep, count, side, index, values, channels_last, margin, stride, classes)
+    output.decode(outputs[index], window)  # What fails on the trial is refused before any scene.
+    return output
 
 
 def channels_of(
