@@ -23,6 +23,7 @@ from rsisod.scene.crs import transform_points
 from rsisod.scene.georeference import near_meridian
 from rsisod.scene.layers import class_names_of
 from rsisod.scene.opening import only_source
+from rsisod.scene.vector_files import not_finite
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
@@ -122,7 +123,9 @@ def _on_scene(layer: "GeoDataFrame", scene: Scene) -> Shapes:
     georef = scene.georef
     shapes, crs = for_grid(layer, georef)
     if crs and georef.crs and georef.on_earth:
-        shapes = shapely.transform(shapes, partial(transform_points, source=crs, target=georef.crs))
+        project = partial(transform_points, source=crs, target=georef.crs, strict=False)
+        shapes = shapely.transform(shapes, project)
+        shapes[not_finite(shapes)] = None  # too far away to have a place in the scene's CRS
     elif crs and len(shapes):
         raise InputError(
             f"{scene.name} has no CRS on the Earth, so the objects cannot be placed on it: give "

@@ -149,7 +149,8 @@ def reporting(reporter: Reporter | None) -> Iterator[Reporter]:
     """Yield the caller's reporter, or else a bar for a long run, if somebody is watching."""
     shell = "IPython" in sys.modules and sys.modules["IPython"].get_ipython()
     in_notebook = hasattr(shell, "kernel")
-    watched = in_notebook or (sys.stderr is not None and sys.stderr.isatty())
+    # A program may have no stderr, or in its place something that only writes to a log.
+    watched = in_notebook or getattr(sys.stderr, "isatty", bool)()
     if reporter is not None or not watched or os.environ.get("RSISOD_PROGRESS") == "0":
         yield reporter or Reporter()
         return

@@ -111,6 +111,15 @@ def test_the_legend_counts_classes_and_shows_their_names_as_text():
     assert texts == ["$a^$ (1)", "_roof (2)", "other (1)"]
 
 
+def test_an_object_on_the_far_side_of_the_earth_is_not_drawn():
+    near = objects_on(ORIGIN, UTM).to_crs(4326).geometry[0]
+    far = shapely.box(near.bounds[0] + 88, 0, near.bounds[0] + 92, 1)
+    objects = geopandas.GeoDataFrame({"class": ["ship"] * 2}, geometry=[near, far], crs=4326)
+    ax = rsisod.plot(objects, PICTURE, transform=ORIGIN, crs=UTM, legend=False)
+    assert len(ax.collections[0].get_segments()) == 1
+    assert_outlines_the_blue(ax)
+
+
 def test_no_objects_and_no_data():
     ax = rsisod.plot(objects_on(ORIGIN, UTM)[:0], PICTURE, nodata=90, scale_bar=False)
     assert ax.get_legend() is None

@@ -3,6 +3,7 @@
 import io
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import geopandas
 import numpy as np
@@ -94,6 +95,12 @@ def test_truth_and_labels_from_memory(scene):
     (labelled,) = open_labelled(images, found.to_crs(4326), class_field="auto")
     assert labelled.classes == ("a", "b")
     np.testing.assert_allclose(shapely.area(labelled.objects), 320, rtol=1e-6)
+
+
+def test_a_program_may_send_stderr_to_a_log(monkeypatch, scene, red):
+    expected = len(rsisod.detect(scene, model=red))
+    monkeypatch.setattr(sys, "stderr", SimpleNamespace(write=len, flush=int))
+    assert len(rsisod.detect(scene, model=red)) == expected > 0
 
 
 def test_dir_lists_the_api():

@@ -22,6 +22,7 @@ MAX_BANDS = 16  # An axis that is longer counts as a side of the picture.
 _READ_AHEAD = 2**26  # Bytes, at most, of one read of a Dask array.
 _KEPT_READS = 2
 _CHIP = 256**2  # A read of no more pixels is a sample, which no neighbour will follow.
+_STORED_AS = {"bool": "uint8", "float16": "float32", "float128": "float64"}
 _PLAIN_MODES = ("1", "L", "LA", "RGB", "RGBA", "I", "F", "I;16", "I;16B", "I;16L")
 
 
@@ -158,7 +159,7 @@ def dressed(
         raise SceneError(f"an array of {dtype} is no picture: convert it to integers or floats")
     if 0 in cube.shape:
         raise SceneError("the array is empty: check the window or the slice that made it")
-    name = {"bool": "uint8", "float16": "float32"}.get(dtype.name, dtype.name)
+    name = _STORED_AS.get(dtype.name, dtype.name)
     roles = [ColorInterp.undefined] * cube.shape[0]
     # As in a file, the tag counts only if the values bear it out.
     if len(roles) == 4 and (name == "uint8" or (bands_last and dtype.kind == "f")):
@@ -179,7 +180,7 @@ def from_image(image: Image.Image) -> ArrayDataset:
         values = np.atleast_3d(np.asarray(image)).transpose(2, 0, 1)
     except (OSError, ValueError, AttributeError, AssertionError) as error:
         raise SceneError(
-            f"the PIL image cannot be read ({error or 'it is closed'}): open its file again"
+            f"the PIL image cannot be read ({str(error) or 'it is closed'}): open its file again"
         ) from None
     roles = [
         ColorInterp.alpha if band == "A" else ColorInterp.undefined for band in image.getbands()

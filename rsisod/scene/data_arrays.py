@@ -94,11 +94,20 @@ def _transform(array: Any, rio: Any, y: Hashable, x: Hashable) -> Affine:
     for transform, share in (stored, 0.01), (fitted, 0.25):
         errors = np.array(transform @ (centres + 0.5)) - np.hstack([across, down])
         if abs(errors).max() <= share * min(np.hypot(a, d), np.hypot(b, e)) + rounding:
-            return transform
+            corners = transform @ Affine.translation(0.5, 0.5)
+            return corners if _is_part_of(corners, array.attrs.get("transform")) else transform
     raise SceneError(
         f"the DataArray's {x} and {y} are not evenly spaced: put it on a grid, as with "
         ".rio.reproject() or .interp()"
     )
+
+
+def _is_part_of(grid: Affine, whole: object) -> bool:
+    """Tell whether a grid has another's pixels. stackstac's coordinates mark their corners."""
+    if not isinstance(whole, Affine) or whole.is_degenerate:
+        return False
+    shift = ~whole @ grid
+    return bool(shift.almost_equals(Affine.translation(round(shift.c), round(shift.f)), 0.01))
 
 
 def _with_nodata(dataset: ArrayDataset, array: Any) -> ArrayDataset:

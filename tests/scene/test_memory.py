@@ -107,7 +107,8 @@ def test_other_types_of_value(tmp_path):
     wide = read(write(tmp_path / "a.tif", RGB * np.uint16(13))).rgb
     assert np.array_equal(read((RGB * np.uint16(13)).astype(">u2")).rgb, wide)
     assert np.array_equal(read(RGB[None].astype("int64")).rgb, read(RGB * 1.0).rgb)
-    assert np.array_equal(read(RGB.astype("float16")).rgb, read(RGB * 1.0).rgb)
+    for kind in np.float16, np.longdouble:
+        assert np.array_equal(read(RGB.astype(kind)).rgb, read(RGB * 1.0).rgb)
     assert np.array_equal(read(RGB[0] > 100, nodata=-1).rgb[2], (RGB[0] > 100) * 255)
 
 
@@ -127,6 +128,16 @@ def test_a_data_arrays_coordinates_outweigh_its_attributes(tmp_path):
     assert_read_alike(array.sortby("y"), tmp_path / "a.tif")
     named = array.drop_encoding().drop_attrs(deep=False)
     assert_read_alike(named.assign_coords(band=["B02", "B03", "B04", "B08"]), tmp_path / "a.tif")
+
+
+def test_coordinates_that_mark_the_corners_of_pixels_as_stackstacs_do(tmp_path):
+    array = data_array(path := write(tmp_path / "a.tif", RGB)).assign_attrs(transform=ORIGIN)
+    assert_read_alike(array, path)
+    corners = array.assign_coords(x=array.x - ORIGIN.a / 2, y=array.y - ORIGIN.e / 2)
+    assert_read_alike(corners, path)
+    place = ORIGIN @ Affine.translation(20, 10)
+    part = write(tmp_path / "b.tif", RGB[:, 10:, 20:], transform=place)
+    assert_read_alike(corners[:, 10:, 20:], part)
 
 
 def test_a_data_array_keeps_its_files_colours(tmp_path):
@@ -250,4 +261,4 @@ def test_a_raster_that_cannot_be_read_here_or_elsewhere(tmp_path):
     assert_refused("is closed", open_scene, warped)
     with Image.open(tmp_path / "a.tif") as image:
         pass
-    assert_refused("open its file again", open_scene, image)
+    assert_refused(r"\(.+\): open its file again", open_scene, image)
