@@ -40,7 +40,9 @@ def read_hints(metadata: Mapping[str, str], source: object) -> Hints:
                 "correct or remove it"
             ) from error
     if statistics := {name: found.pop(name) for name in ("mean", "std") if name in found}:
-        found["input"] = Input(**statistics)
+        # No mean or deviation of values from 0 to 1 exceeds 1.
+        in_levels = max(map(max, statistics.values())) > 1
+        found["input"] = Input(range=(0, 255 if in_levels else 1), **statistics)
     return Hints(**found)
 
 

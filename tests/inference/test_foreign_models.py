@@ -55,6 +55,17 @@ FORMS = {
     "two logits": (f"{logits()} {TWO} y = Identity(both)", IMAGE, "float[n,2,64,64] y"),
     "log softmax": (f"{logits()} {TWO} y = LogSoftmax<axis=1>(both)", IMAGE, "float[n,2,64,64] y"),
     "class numbers": (f"{logits()} {TWO} y = ArgMax<axis=1>(both)", IMAGE, "int64[n,1,64,64] y"),
+    "levels": (
+        f"{logits()} p = Sigmoid(z) w = Constant<value_float=255.0>() q = Mul(p, w) "
+        "y = Cast<to=2>(q)",
+        IMAGE,
+        "uint8[n,1,64,64] y",
+    ),
+    "class numbers before the probability": (
+        f"{logits()} numbers = ArgMax<axis=1>(x) y = Sigmoid(z)",
+        IMAGE,
+        f"int64[n,1,64,64] numbers, {MAP}",
+    ),
     "no channel": (f"{logits()} y = ReduceMax<axes=[1], keepdims=0>(z)", IMAGE, "float[n,64,64] y"),
     "channels last": (
         f"x = Transpose<perm=[0,3,1,2]>(i) {logits()} {TWO} y = Transpose<perm=[0,2,3,1]>(both)",
@@ -141,6 +152,11 @@ class TestInput:
         path = model(tmp_path, f"{logits(0.07)} y = Sigmoid(z)", **IMAGENET)
         assert found(square, path) == [("other", 400)]
         assert found(square, path, model_input="0-1") == [("other", 150 * 170 / 4)]
+
+    def test_statistics_above_1_are_those_of_levels(self, tmp_path, square):
+        keys = {key: [255 * value for value in values] for key, values in IMAGENET.items()}
+        path = model(tmp_path, f"{logits(0.07)} y = Sigmoid(z)", **keys)
+        assert found(square, path) == [("other", 400)]
 
     def test_our_own_models_refuse_the_option(self):
         with pytest.raises(ModelError, match="declares its input: leave --model-input out"):

@@ -19,7 +19,7 @@ CONTRACT = (
 )
 _BACKGROUND = re.compile(r"(?i)_*(background|bg|none|nothing|unlabell?ed|void|no[nt]?[ _-].+)_*")
 
-Values = Literal["probabilities", "logits", "softmax logits", "class numbers"]
+Values = Literal["probabilities", "logits", "softmax logits", "class numbers", "levels to 255"]
 
 
 class UnreadableError(ValueError):
@@ -74,6 +74,8 @@ class Output:
             maps /= maps.sum(axis=1, keepdims=True)
         elif self.values == "logits":
             maps = (1 + np.tanh(maps / 2)) / 2
+        elif self.values == "levels to 255":
+            maps = maps / np.float32(255)
         if not _are_probabilities(maps):
             raise UnreadableError(
                 f"gives values from {maps.min():.3g} to {maps.max():.3g} on this scene, which "
@@ -111,7 +113,7 @@ def interpret(
     """Work out how to read a model from its `outputs` for a `batch` of trial windows.
 
     Args:
-        outputs: All of them. The first of the largest maps is used.
+        outputs: All of them. Of the largest maps, the first of floats is used, or else the first.
         batch: How many windows there were.
         window: Their side.
         names: The classes that the file names, if any.
@@ -125,7 +127,7 @@ def interpret(
     if not forms:
         shapes = " and ".join(shape_text(np.shape(raw)) for raw in outputs[:3])
         raise UnreadableError(f"turns {window}×{window} pixels into {shapes}, which is no map")
-    index = max(forms, key=lambda i: forms[i][1])
+    index = max(forms, key=lambda i: (forms[i][1], outputs[i].dtype.kind == "f"))
     count, side, channels_last = forms[index]
     maps = _channels_first(outputs[index], count, side, channels_last)
     if np.isnan(maps).any():
@@ -133,7 +135,9 @@ def interpret(
     values: Values = "probabilities"
     classes = count
     whole = maps.dtype.kind != "f" or (maps.min() >= 0 and maps.max() > 1 and not (maps % 1).any())
-    if whole and count == 1:
+    if whole and count == 1 and maps.max() == 255:
+        values = "levels to 255"
+    elif whole and count == 1:
         values, classes = "class numbers", max(len(names) + declared, 2)
     elif not _are_probabilities(maps):
         alone = count == 1 or (declared and count == len(names))
