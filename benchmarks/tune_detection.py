@@ -4,6 +4,7 @@
 
 Each argument is a `detection` section of a recipe, laid over the model's own defaults. The model
 runs once at each scale. Cells are scored as in real_scenes.py, and RSISOD_DATA names the data.
+With --prepared, the validation sets for water that scripts/prepare_objects.py wrote are scored too.
 """
 
 import argparse
@@ -16,6 +17,7 @@ import numpy as np
 import yaml
 from affine import Affine
 from mirrored_scenes import EMPTY_SIDE, empty_case
+from rasterio.features import rasterize
 from real_scenes import mask_iou
 
 import rsisod
@@ -30,11 +32,19 @@ from rsisod.scene import open_scene
 PARTS = ("airports", "tank-farms", "vhr10", "lakes", "empty")
 
 
+def water_overlap(image, results):
+    """Count for each result the pixels that it and the label both call water, and either does."""
+    truth = image.read(set()).masks.get("water", np.zeros(image.size[::-1])) > 127
+    masks = (rasterize(f.polygons[f.classes == "water"], truth.shape) > 0 for f in results)
+    return [((mask & truth).sum(), (mask | truth).sum()) for mask in masks]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("settings", nargs="+", type=yaml.safe_load)
     parser.add_argument("--model", default=DEFAULT_MODEL)
     parser.add_argument("--parts", default=",".join(PARTS))
+    parser.add_argument("--prepared", type=Path, help="the folder of prepared data sets")
     args = parser.parse_args()
     detector, data = rsisod.Detector(args.model), Path(os.environ["RSISOD_DATA"])
     scenes = data / "real-scenes" / "validation"
@@ -47,7 +57,11 @@ def main() -> None:
         print(f"{label:22}" + "".join(f"{cell:>16}" for cell in cells), flush=True)
 
     show("F1 precision recall", range(1, len(args.settings) + 1))
-    for part in args.parts.split(","):
+    for folder in sorted(args.prepared.glob("*-validation")) if args.prepared else ():
+        counts = [water_overlap(image, found_in(image.path)) for image in read_coco(folder).images]
+        name = folder.name.removesuffix("-validation")
+        show(f"{name}, IoU", (f"{both / either:.3f}" for both, either in np.sum(counts, axis=0)))
+    for part in filter(None, args.parts.split(",")):
         if part == "lakes":
             scores = [
                 [

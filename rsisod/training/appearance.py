@@ -6,6 +6,7 @@ from typing import cast
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from rsisod.datasets.labelled_image import Bytes, LabelledImage
 from rsisod.models.metadata import Channel
@@ -51,18 +52,34 @@ def vary_appearance(image: Bytes, settings: Augmentation, rng: np.random.Generat
 def tint_regions(
     labelled: LabelledImage, channels: Sequence[Channel], rng: np.random.Generator
 ) -> LabelledImage:
-    """Give the pixels of each region class another of water's colours, keeping their texture."""
+    """Give each region class another of water's colours, or a sheen, keeping its texture."""
     image = labelled.image
     for channel in channels:
         mask = labelled.masks.get(channel.name) if channel.kind == "region" else None
         if mask is not None and mask.any():
-            colour = rng.dirichlet(np.full(len(_WATERS), 0.25)) @ _WATERS
-            shift = np.column_stack([np.eye(3), colour - cv2.mean(image, mask)[:3]])
+            changed = _recolour(image, mask, rng) if rng.random() < 0.5 else _add_sheen(image, rng)
             share = cv2.blur(mask, (3, 3)) / np.float32(255)
-            image = cast(
-                Bytes, cv2.blendLinear(cv2.transform(image, shift), image, share, 1 - share)
-            )
+            image = cast(Bytes, cv2.blendLinear(changed, image, share, 1 - share))
     return replace(labelled, image=image)
+
+
+def _recolour(image: Bytes, mask: Bytes, rng: np.random.Generator) -> Bytes:
+    colour = rng.dirichlet(np.full(len(_WATERS), 0.25)) @ _WATERS
+    shift = np.column_stack([np.eye(3), colour - cv2.mean(image, mask)[:3]])
+    return cast(Bytes, cv2.transform(image, shift))
+
+
+def _add_sheen(image: Bytes, rng: np.random.Generator) -> Bytes:
+    """Lay grey patches over it, as wind and the sky's reflection do on water."""
+    coarse, fine = (_smooth_noise(image, rng.integers(3, 10) * detail, rng) for detail in (1, 4))
+    share = np.clip(rng.uniform(0.1, 0.4) * (coarse + 0.3 * fine + 0.6), 0, 0.85).astype(np.float32)
+    sky = np.full_like(image, rng.uniform(85, 160) * rng.uniform((0.85, 0.95, 1), (1, 1, 1.15)))
+    return cast(Bytes, cv2.blendLinear(sky, image, share, 1 - share))
+
+
+def _smooth_noise(image: Bytes, cells: np.integer, rng: np.random.Generator) -> NDArray[np.float32]:
+    noise = rng.standard_normal((cells, cells), np.float32)
+    return np.asarray(cv2.resize(noise, image.shape[1::-1], interpolation=cv2.INTER_CUBIC))
 
 
 def _imitate_infrared(image: Bytes, rng: np.random.Generator) -> Bytes:
@@ -104,9 +121,7 @@ def _lighten(image: Bytes, rng: np.random.Generator) -> Bytes:
 
 def _shade(image: Bytes, rng: np.random.Generator) -> Bytes:
     """Lay soft-edged shadows over it, dark and greenish as on a wooded slope."""
-    cells = rng.integers(2, 7)
-    noise = rng.normal(rng.uniform(-0.3, 1), 1, (cells, cells)).astype(np.float32)
-    share = cv2.resize(noise, image.shape[1::-1], interpolation=cv2.INTER_CUBIC)
+    share = _smooth_noise(image, rng.integers(2, 7), rng) + rng.uniform(-0.3, 1)
     share = np.clip(0.5 + rng.uniform(1, 6) * share, 0, 1).astype(np.float32)
     gain = rng.uniform(0.1, 0.35) * rng.uniform((0.6, 0.9, 0.6), 1)
     veil = rng.uniform(4, 22) * rng.uniform((0.3, 0.9, 0.6), (0.7, 1.1, 1.1))

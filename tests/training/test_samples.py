@@ -96,13 +96,15 @@ def test_contact_is_a_band_between_different_objects(objects, contact):
     assert "".join(np.where(contact_target(instances)[3], "#", ".")) == contact
 
 
-@given(seeds)
-def test_a_tint_changes_the_region_alone(rng):
-    source = labelled()
-    water = LabelledImage(source.image, {"water": source.masks["saliency"]}, frozenset())
-    tinted = tint_regions(water, [Channel("water", "region")], rng).image
-    assert (tinted[7:23, 12:38, 0] <= 150).all()
-    assert np.array_equal(tinted[27:], source.image[27:])
+def test_a_tint_gives_the_region_alone_another_colour_or_a_sheen():
+    image, mask = np.zeros((2, 64, 64), np.uint8)
+    mask[:32] = 255
+    water = LabelledImage(np.dstack([image] * 3), {"water": mask}, frozenset())
+    rng, channels = np.random.default_rng(0), [Channel("water", "region")]
+    tinted = np.array([tint_regions(water, channels, rng).image for _ in range(30)])
+    assert not tinted[:, 33:].any()
+    assert tinted[:, :31].any(axis=(1, 2, 3)).all()
+    assert 8 < np.count_nonzero(tinted[:, :31, :, 0].std(axis=(1, 2))) < 22
 
 
 @pytest.mark.parametrize(("flips", "count"), [("all", 8), ("horizontal", 2), ("none", 1)])
@@ -142,12 +144,22 @@ def test_a_stage_can_end_at_a_share_of_its_peak_rate():
     assert [rate_factor(settings, p / 4) for p in range(5)] == pytest.approx([0, 0.5, 1, 0.8, 0.6])
 
 
-@pytest.mark.parametrize("key", ["dim", "shade"])
-def test_dimming_and_shade_darken_bright_ground(key):
-    image, rng = np.full((32, 32, 3), 220, np.uint8), np.random.default_rng(0)
-    varied = np.array([vary_appearance(image, Augmentation(**{key: 1}), rng) for _ in range(20)])
+def varied_greys(grey, **settings):
+    image, rng = np.full((32, 32, 3), grey, np.uint8), np.random.default_rng(0)
+    return np.array([vary_appearance(image, Augmentation(**settings), rng) for _ in range(20)])
+
+
+def test_shade_darkens_bright_ground_unevenly():
+    varied = varied_greys(220, shade=1)
     assert varied.mean() < 160
-    assert varied.std(axis=(1, 2)).any() == (key == "shade")
+    assert varied.std(axis=(1, 2)).any()
+
+
+def test_dimming_darkens_white_or_only_lifts_black():
+    white, black = (varied_greys(grey, dim=1).mean(axis=(1, 2, 3)) for grey in (255, 0))
+    assert 4 < np.count_nonzero(white == 255) < 18
+    assert (white[white < 255] < 230).all()
+    assert (black[white == 255] > 20).all()
 
 
 def test_a_blocky_picture_repeats_its_pixels_and_stays_in_place():
