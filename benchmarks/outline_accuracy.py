@@ -117,9 +117,11 @@ def ours(model: str) -> Callable[[Path, Shapes], Shapes]:
 def sam() -> Callable[[Path, Shapes], Shapes]:
     """SAM sees the picture, or a window of it that it need not shrink, and encodes each once."""
     import torch
-    from transformers import Sam2Model, Sam2Processor
+    from transformers import Sam2Model
 
-    network, processor = Sam2Model.from_pretrained(SAM).eval(), Sam2Processor.from_pretrained(SAM)
+    from rsisod.models.base import Normalize
+
+    network = Sam2Model.from_pretrained(SAM, use_kernels=False).eval()
     seconds: list[float] = []
 
     @cache
@@ -129,8 +131,9 @@ def sam() -> Callable[[Path, Shapes], Shapes]:
             picture = picture.crop(
                 (left, top, left + SAM_WINDOW, min(top + SAM_WINDOW, picture.height))
             )
-        pixels = processor(images=picture, return_tensors="pt")["pixel_values"]
-        features = network.get_image_embeddings(pixels)
+        pixels = np.array(picture.resize((SAM_WINDOW, SAM_WINDOW), Image.Resampling.BILINEAR))
+        image = Normalize()(torch.from_numpy(pixels).permute(2, 0, 1) / 255)
+        features = network.get_image_embeddings(image)
         seconds.append(time.process_time() - started)
         return features, picture.size[::-1]
 
@@ -140,15 +143,14 @@ def sam() -> Callable[[Path, Shapes], Shapes]:
         corner = np.clip((centre / (SAM_WINDOW / 2)).round() - 1, 0, None) * SAM_WINDOW / 2
         corner = np.minimum(corner, np.maximum(size - SAM_WINDOW, 0)) * (size[0] > 1.5 * SAM_WINDOW)
         features, shape = encode(path, *corner.astype(int).tolist())
-        place = (np.array(prompt.bounds) - np.tile(corner, 2)).tolist()
-        is_point = prompt.geom_type == "Point"
-        given = (
-            {"input_points": [[[place[:2]]]], "input_labels": [[[1]]]}
-            if is_point
-            else {"input_boxes": [[place]]}
-        )
-        inputs = processor(original_sizes=[list(shape)], return_tensors="pt", **given)
-        del inputs["original_sizes"]
+        zoom = SAM_WINDOW / np.array(shape[::-1])
+        place = torch.tensor((np.reshape(prompt.bounds, (2, 2)) - corner) * zoom).float()
+        inputs = {"input_boxes": place.view(1, 1, 4)}
+        if is_point := prompt.geom_type == "Point":
+            inputs = {
+                "input_points": place[:1].view(1, 1, 1, 2),
+                "input_labels": torch.tensor([[[1]]]),
+            }
         # For a point it offers three masks, of which the one that it rates best is taken.
         output = network(image_embeddings=features, multimask_output=is_point, **inputs)
         best = output.pred_masks[0, 0, output.iou_scores.argmax()][None, None]
