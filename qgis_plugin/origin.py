@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from dataclasses import asdict, dataclass, field
+from pathlib import Path
 from typing import Any
 
 from qgis.core import QgsMapLayer
@@ -36,6 +37,12 @@ class Origin:
 
     def __post_init__(self) -> None:
         self.options = {k: v for k, v in self.options.items() if v and k in READING + DETECTING}
+
+    @property
+    def has_lost_model(self) -> bool:
+        """Whether its model was a file that is gone, as a temporary one is the next day."""
+        model = Path(self.options.get("model", ""))
+        return model.is_absolute() and not model.exists()
 
     @classmethod
     def of(cls, layer: QgsMapLayer) -> Origin:

@@ -14,7 +14,7 @@ from qgis.core import (
     QgsVectorLayerFeatureSource,
 )
 
-from .shapes import Found, class_of, same_object
+from .shapes import Found, class_of, same_object, speaks_against
 
 
 @dataclass
@@ -42,15 +42,13 @@ def take_census(
     names = source.fields().names()
     area, unit = ("area_px", "px²") if "area_px" in names else ("area_m2", "m²")
     census = Census(unit=unit if area in names else "", free=set(range(len(candidates))))
-    index = QgsSpatialIndex()
+    index, kinds = QgsSpatialIndex(), [each.columns["class"] for each in candidates]
     for number, candidate in enumerate(candidates):
         index.addFeature(number, candidate.geometry.boundingBox())
 
-    def strike(polygon: QgsGeometry, name: str) -> None:
-        for number in census.free.intersection(index.intersects(polygon.boundingBox())):
-            geometry, columns = candidates[number]
-            if same_object(geometry, polygon, columns["class"] == name):
-                census.free.remove(number)
+    def matches(polygon: QgsGeometry, name: str) -> list[int]:
+        near = census.free.intersection(index.intersects(polygon.boundingBox()))
+        return [n for n in near if same_object(candidates[n].geometry, polygon, kinds[n] == name)]
 
     request = QgsFeatureRequest()
     if not candidates:
@@ -62,9 +60,10 @@ def take_census(
         if (score := _number(feature, "score")) is not None:
             census.doubtful.append((score, feature.id()))
         if candidates:
-            strike(feature.geometry(), name)
-    for geometry, columns in mistakes:
-        strike(geometry, columns["class"])
+            census.free.difference_update(matches(feature.geometry(), name))
+    for mistake in mistakes:
+        same = matches(mistake.geometry, mistake.columns["class"])
+        census.free.difference_update(n for n in same if speaks_against(mistake, kinds[n]))
     census.doubtful.sort()
     return census
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +28,7 @@ class Request:
     on_result: Callable[[dict[str, Any]], None]
     on_error: Callable[[str], None]
     on_progress: Callable[[float], None]
+    messages: list[str] = field(default_factory=list)
     number: int = 0
     repeated: bool = False
 
@@ -128,6 +129,8 @@ class Connection(QObject):
             return
         if "progress" in answer:
             request.on_progress(answer["progress"])
+        elif "message" in answer:
+            request.messages.append(answer["message"])
         elif "error" in answer:
             self._fail([request.number], answer["error"]["message"])
         elif "result" in answer:

@@ -11,9 +11,7 @@ from typing import Any
 
 from qgis.core import (
     QgsCoordinateReferenceSystem,
-    QgsCsException,
     QgsGeometry,
-    QgsProcessingException,
     QgsProcessingFeedback,
     QgsRasterLayer,
     QgsRectangle,
@@ -89,6 +87,11 @@ class Job:
     _files: ExitStack = field(default_factory=ExitStack)
     _request: Request | None = None
 
+    @property
+    def messages(self) -> list[str]:
+        """What the engine has said on the way."""
+        return self._request.messages if self._request else []
+
     def start(self) -> None:
         """Begin, and return at once."""
         question, scene = self.question, self.question.imagery.scene
@@ -133,8 +136,8 @@ class Job:
     def _then(self, step: Callable[[Any], None], outcome: Future) -> None:
         if self._feedback.isCanceled():
             self._files.close()
-        elif isinstance(outcome.exception(), (QgsProcessingException, QgsCsException)):
-            self._failed(str(outcome.exception()))
+        elif error := outcome.exception():
+            self._failed(str(error) or repr(error))
         else:
             step(outcome.result())
 

@@ -82,6 +82,10 @@ class Questions:
 
     def weaker(self, area: QgsGeometry) -> Question:
         """Ask for all that the model sees in an area, however weakly."""
+        if self.imagery.origin.has_lost_model:
+            raise QgsProcessingException(
+                "The model that found these objects is gone: use Find more, or detect them again."
+            )
         params = self.imagery.params(detecting=True)
         params["options"]["min_score"] = 0
         if self.imagery.origin.area:

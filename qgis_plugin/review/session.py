@@ -30,7 +30,7 @@ from .edits import Edits, new_layer
 from .imagery import Imagery, Job, Question
 from .marks import Marks
 from .questions import Questions
-from .shapes import Found, between, class_of, moved, same_object
+from .shapes import Found, between, class_of, moved, same_object, speaks_against
 
 CLICK_REACH = 3  # Screen pixels.
 MAX_EXAMPLES = 200  # Of counter-examples, the latest so many are used.
@@ -80,7 +80,7 @@ class Session(QObject):
         self.share = 0.0
         self._all_edits: dict[str, Edits] = {}
         self._outlining: dict[Job, QgsGeometry] = {}
-        self._announce = False
+        self._remarks: list[str] | None = None  # On finds that have yet to be announced.
         self._connection, self._background = Connection(self), Background(self)
         self._connection.restarted.connect(self._restarted)
         self._marks = Marks(self.canvas)
@@ -199,8 +199,8 @@ class Session(QObject):
         questions = self._questions()
         area = questions.around_view() if in_view else questions.whole(layer.extent())
         shapes = [example.geometry() for example in examples]
-        question = questions.like(shapes, self._counter_examples(), names[0], area)
-        self._start_search(question, self._found_similar)
+        question = questions.like(shapes, self._counter_examples(names[0]), names[0], area)
+        job = self._start_search(question, lambda found: self._found_similar(found, job.messages))
         unlike = _plural(len(question.params.get("unlike", ())), "counter-example")
         self.say(f"Learning from {_plural(len(shapes), 'example')} and {unlike}…")
 
@@ -331,11 +331,12 @@ class Session(QObject):
             hits = sorted(hits, key=lambda hit: hit[2].area())[:1]
         return tuple([key for kind, key, _ in hits if kind == wanted] for wanted in (0, 1))
 
-    def _counter_examples(self) -> list[QgsGeometry]:
+    def _counter_examples(self, name: str) -> list[QgsGeometry]:
         """Return the mistakes, but for those that Undo or a new outline has made objects again."""
+        mistakes = [each for each in self.edits.mistakes() if speaks_against(each, name)]
         return [
             polygon
-            for polygon, _ in self.edits.mistakes()[-MAX_EXAMPLES:]
+            for polygon, _ in mistakes[-MAX_EXAMPLES:]
             if not any(same_object(polygon, f.geometry(), False) for f in self.edits.under(polygon))
         ]
 
@@ -367,7 +368,13 @@ class Session(QObject):
         else:
             self._connection.hold(questions.imagery.scene.source)
         job.start()
-        if with_candidates and questions.imagery.origin.detected and questions.is_small():
+        origin = questions.imagery.origin
+        if (
+            with_candidates
+            and origin.detected
+            and not origin.has_lost_model
+            and questions.is_small()
+        ):
             self._search_weaker(questions)
 
     def _restarted(self, text: str) -> None:
@@ -376,7 +383,7 @@ class Session(QObject):
         if self.raster:
             self._warm_up(False)
 
-    def _start_search(self, question: Question, on_objects: Callable[[list[Found]], None]) -> None:
+    def _start_search(self, question: Question, on_objects: Callable[[list[Found]], None]) -> Job:
         def end(then: Callable[[Any], None], outcome: Any) -> None:
             self.search = None
             then(outcome)
@@ -390,10 +397,11 @@ class Session(QObject):
         self.progressed.emit(0)
         self.changed.emit()
         job.start()
+        return job
 
-    def _found_similar(self, found: list[Found]) -> None:
+    def _found_similar(self, found: list[Found], messages: list[str]) -> None:
         self.similar = Candidates(found)
-        self._announce = True
+        self._remarks = [text for text in messages if text.startswith("Examples passed over")]
         self.show_share(1)
 
     def _search_weaker(self, questions: Questions) -> None:
@@ -465,9 +473,10 @@ class Session(QObject):
     def _counted(self, census: Census) -> None:
         self.census = census
         self.candidates.free = self.census.free
-        if self.similar and self._announce:
-            self._announce = False
-            self.say(f"Found {_plural(len(self.similar.free), 'more object')}.")
+        if self.similar and self._remarks is not None:
+            count = _plural(len(self.similar.free), "more object")
+            self.say(" ".join([f"Found {count}.", *self._remarks]))
+            self._remarks = None
         if self.similar and not self.similar.free:
             self.discard()
         self._show()

@@ -41,6 +41,11 @@ def class_of(feature: QgsFeature) -> str:
     return str(feature[index] or "") if index >= 0 else ""
 
 
+def speaks_against(mistake: Found, name: str) -> bool:
+    """Tell whether a mistake bears on a class. What was wrongly called a ship may be a roof."""
+    return mistake.columns["class"] in (name, "", "other")
+
+
 def shared_area(one: QgsGeometry, other: QgsGeometry) -> float:
     """Return the area of the intersection, even of a polygon that was drawn across itself."""
     shared = one.intersection(other)

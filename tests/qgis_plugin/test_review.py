@@ -181,6 +181,26 @@ def test_removals_by_any_tool_are_counter_examples_unless_undone(screen, detecte
     assert screen.settle()["overlaid"] == []
 
 
+def test_a_wrong_tank_may_be_a_pool_and_an_unusable_example_is_named(screen, detected):
+    screen.press("remove")
+    screen.on_map(*around(DISCS[0] | DISCS[7], 5))
+    for shape in (*DISCS[:3], box(LEFT - 25, TOP - 60, LEFT - 8, TOP - 40)):
+        screen.edit(detected["layer"], "add", shape.wkt, "pool")
+    screen.press("select")
+    screen.on_map((LEFT - 28, TOP), (LEFT + 250, TOP - 65))
+    offered = screen.press("layer")
+    assert set(range(3, 8)) <= set(which(offered["overlaid"]))
+    assert "Examples passed over: 1" in offered["status"]
+
+
+def test_a_model_that_is_gone_matters_only_to_the_slider(screen, yard, folder):
+    model = red_model(folder / "red.onnx")
+    screen.run("rsisod:detect", {"INPUT": yard, "MODEL": model, "OUTPUT": "TEMPORARY_OUTPUT"})
+    (folder / "red.onnx").unlink()
+    assert screen.open_panel()["status"].startswith("Drag a box")
+    assert screen.slide(1)["status"].startswith("The model that found these objects is gone")
+
+
 def test_outlining_an_object_again_replaces_it_on_a_turned_map_in_another_crs(screen, detected):
     shapes = geopandas.GeoSeries([YARD, DISCS[5]], crs=CRS).to_crs(3857)
     screen.look_at(shapes[0].buffer(100).bounds, "EPSG:3857")
