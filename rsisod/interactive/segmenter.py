@@ -25,7 +25,9 @@ LEAST_BOX = 3  # pixels along its shorter side
 # usual ones cut, since they take long to read.
 USUAL_SIDES = (24, 36, 54, 80, 120, 180, 270, 400, 600)
 LARGER_SIDES = (900, 1350, 2000, 3000, 4500)
-LEAST_FRAMED = 0.02
+# These are chosen on validation data, with benchmarks/outline_accuracy.py.
+THRESHOLD = 0.4
+LEAST_FRAMED, SURELY_FRAMED = 0.2, 0.7
 OUTSIDE = "lies outside the scene"
 IN_NODATA = "lies where the scene has no data"
 
@@ -114,11 +116,9 @@ def _in_box(runtime: Runtime, cropper: Cropper, box: Affine) -> Segment:
     edge = math.ceil(size * (1 - BOX_SHARE) / 2)
     if crop.valid[edge:-edge, edge:-edge].mean() < 0.05:
         raise PromptError(IN_NODATA)
-    # The mean over a crop and its mirror images has a steadier edge than any one of them.
-    axes = [(), (0,), (1,), (0, 1)]
-    maps = _predict(runtime, [np.flip(crop.rgb, each) for each in axes])[:, 0]
-    outline = np.mean([np.flip(*pair) for pair in zip(maps, axes, strict=True)], axis=0)
-    return _trace(outline, crop, cropper)
+    # The mean over a crop and the same turned by half has a steadier edge than either.
+    upright, turned = _predict(runtime, [crop.rgb, crop.rgb[::-1, ::-1]])[:, 0]
+    return _trace((upright + turned[::-1, ::-1]) / 2, crop, cropper)
 
 
 def _under_point(runtime: Runtime, cropper: Cropper, x: float, y: float) -> Segment:
@@ -126,15 +126,29 @@ def _under_point(runtime: Runtime, cropper: Cropper, x: float, y: float) -> Segm
     whole = 2 * max(cropper.scene.width, cropper.scene.height)
     views = _views(runtime, cropper, x, y, [s for s in USUAL_SIDES if s <= max(2 * whole, 24)])
     for side in LARGER_SIDES:
-        if side > 2 * whole or not views[-1].is_cut or max(view.framed for view in views) > 0.7:
+        if side > 2 * whole or not views[-1].is_cut or max(v.framed for v in views) > SURELY_FRAMED:
             break
         views += _views(runtime, cropper, x, y, [side])
-    best = max(views, key=lambda view: view.framed)
+    # Of two that are as sure, the closer view is less likely to take a group for an object.
+    index = int(np.argmax([view.framed * 0.96**step for step, view in enumerate(views)]))
+    best = views[index]
     if best.framed < LEAST_FRAMED:
         raise PromptError("is on nothing that stands out: draw a box round the object")
-    rough = _trace(best.outline, best.crop, cropper, shapely.Point(x, y))
+    outline = _mean_outline(views[max(index - 2, 0) : index + 2], best.crop)
+    rough = _trace(outline, best.crop, cropper, shapely.Point(x, y))
     found = _in_box(runtime, cropper, _upright(*rough.polygon.bounds))
     return found._replace(score=found.score * best.framed)
+
+
+def _mean_outline(views: Sequence[_View], onto: Crop) -> Probability:
+    """Average the views on the pixels of one crop, each as far as it reaches and is sure."""
+    total = np.zeros((2, *onto.valid.shape), np.float32)
+    for view in views:
+        placed = (~view.crop.to_grid @ onto.to_grid)[:6]
+        warp = onto.valid.shape, Image.Transform.AFFINE, placed, Image.Resampling.BILINEAR
+        for layer, values in zip(total, (view.outline, np.ones_like(view.outline)), strict=True):
+            layer += view.framed * np.asarray(Image.fromarray(values).transform(*warp))
+    return np.asarray(total[0] / total[1])
 
 
 def _views(
@@ -166,7 +180,7 @@ def _trace(
     fine = np.asarray(Image.fromarray(probability).resize((side, side), Image.Resampling.BILINEAR))
     valid = crop.valid.repeat(_TRACING_ZOOM, axis=0).repeat(_TRACING_ZOOM, axis=1)
     # Someone has said that an object is here, so a faint one is outlined too, with a low score.
-    mask = valid & (fine > min(0.5, fine[valid].max(initial=0) / 2))
+    mask = valid & (fine > min(THRESHOLD, fine[valid].max(initial=0) / 2))
     pieces = [shapely.geometry.shape(piece) for piece, _ in shapes(mask.view(np.uint8), mask)]
     if not pieces:
         raise PromptError("holds nothing that stands out: draw the box closely round one object")
