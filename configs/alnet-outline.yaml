@@ -1,6 +1,9 @@
 # The bundled alnet-outline weights: about 35 minutes on one core of a CPU that has bfloat16.
 #   rsisod train --config alnet-outline --root DIR
 # DIR holds the data sets that scripts/prepare_objects.py writes; see docs/training-data.md.
+#
+# The bundled run differed from a new one in details. It started from the model of stage 11 of
+# alnet-objects in single precision, and its first stage had 985 steps.
 model: alnet-outline
 start: alnet-objects
 channels: {outline: saliency, framed: object}
@@ -60,5 +63,13 @@ data:
 
 stages:
   # Small crops teach what a prompt means at half the cost, and the full size sharpens the edges.
-  - {window: 96, epochs: 12, optimizer: {final: 0.3}}
-  - {epochs: 4, seed: 2, optimizer: {rate: 6.0e-4}}
+  - {window: 96, epochs: 3, optimizer: {final: 0.85}}
+  # More roofs, more coarse pixels, and more points at a wrong zoom.
+  - &later
+    window: 96
+    epochs: 8
+    seed: 2
+    optimizer: {rate: 1.6e-3, final: 0.35}
+    prompts: {points: 0.6, misframed: 0.5, coarsen: 0.5}
+    data: {drone-roofs: {share: 0.19}, banepa-roofs: {share: 0.15}, moravia-roofs: {share: 0.05}}
+  - {<<: *later, window: 128, epochs: 2, seed: 3, optimizer: {rate: 5.5e-4, average: 0.98}}

@@ -11,6 +11,7 @@ from rsisod.pipeline.prediction import Prediction
 
 NAMES = [rsisod.Detector, rsisod.detect, rsisod.vectorize, rsisod.evaluate, rsisod.Reporter]
 NAMES += [rsisod.InputError, Channel, Input, ModelInfo, ReadOptions, Prediction, rsisod.plot]
+NAMES += [rsisod.outline]
 
 
 @pytest.mark.parametrize("public", NAMES)

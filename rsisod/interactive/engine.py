@@ -152,8 +152,8 @@ class Engine:
         """Lend the model and the scene. Only a scene that `open` named keeps its files open."""
         scene, values = _text(params, "scene"), _options(params, {*_READING, "model"} - {"aoi"})
         reading = ReadOptions.pick(values)
-        model = ModelOptions(model=values.get("model") or OUTLINE_MODEL).model
-        outliner = self._outliners.get(str(model), lambda: Outliner(model))
+        model = str(ModelOptions(model=values.get("model") or OUTLINE_MODEL).model)
+        outliner = self._outliners.get(model, lambda: Outliner(model))
         key = scene, reading
         if key in self._scenes.items and self._scenes.items[key].has_changed():
             self._scenes.items.pop(key).close()

@@ -61,8 +61,10 @@ def outline(
         InputError: The scene, the model or the output cannot be used, or none of the boxes can.
 
     Example:
-        >>> box = (593_500, 5_747_500, 593_560, 5_747_560)
-        >>> tank = rsisod.outline("sample_tiles/rotterdam_tanks.tif", box)  # doctest: +SKIP
+        >>> box = (593_262, 5_750_156, 593_307, 5_750_198)
+        >>> tank = rsisod.outline("sample_tiles/rotterdam_tanks.tif", box)
+        >>> round(tank["width_m"][0])
+        40
     """
     given = dict(locals())
     reading, outputs = ReadOptions.pick(given), LayerOptions.pick(given)

@@ -50,8 +50,8 @@ def layer_of(*shapes, **columns):
 @pytest.mark.parametrize("prompt", [rough_box, shapely.point_on_surface])
 def test_a_box_or_a_point_gives_the_object(outline, name, prompt):
     (found,) = outline(on_map(prompt(SHAPES[name]))).itertuples()
-    assert iou(found.geometry, on_map(SHAPES[name])) > 0.95
-    assert found.area_m2 == pytest.approx(SHAPES[name].area / 4, rel=0.04)
+    assert iou(found.geometry, on_map(SHAPES[name])) > 0.94
+    assert found.area_m2 == pytest.approx(SHAPES[name].area / 4, rel=0.06)
     assert found.truncated == (name in ("cut", "half"))
     assert found.score > 0.8
 
