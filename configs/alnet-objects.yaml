@@ -1,4 +1,4 @@
-# The bundled alnet-objects weights: five core-hours on a CPU that has bfloat16.
+# The bundled alnet-objects weights: seven core-hours on a CPU that has bfloat16.
 #   rsisod train --config alnet-objects --root DIR
 # DIR holds the data sets that scripts/prepare_objects.py writes; see docs/training-data.md.
 #
@@ -6,7 +6,8 @@
 # pictures (a few from NAIP), and cut objects were drawn as often as whole ones. Until stage 4,
 # contact left out gaps of over three pixels. In stage 4, `refineries` had one more scene.
 # Until stage 8, `ground` counted its unmarked ponds and fields as background. Until stage 9,
-# `false_colour` never put green for blue.
+# `false_colour` never put green for blue. Until stage 13, `dim` never lifted shadows, and until
+# stage 15, `tint` gave no sheen.
 model: alnet-objects
 start: alnet-lite
 channels:
@@ -149,6 +150,46 @@ data:
     name: *ponds
     objects: {water: {share: 0.8, lengths: [20, 110]}}
     augmentation: {window_scales: [0.6, 2], tint: 0.25, infrared: 0.03}
+  painted-lakes:
+    <<: *later
+    name: *ponds
+    augmentation:
+      <<: &survey {dim: 0.4, shade: 0, infrared: 0.03, enhance: 0.2}
+      window_scales: [0.45, 1.7]
+      degrade: 0.12
+  deepglobe:
+    <<: *later
+    name: DeepGlobe
+    objects: {water: {share: 0.55, lengths: [60, 400]}}
+    augmentation: {<<: *survey, window_scales: [0.7, 2.6], tint: 0.2}
+  illinois:
+    <<: *later
+    name: &naip NAIP (model-labelled)
+    terms: public domain
+    objects: {water: {share: 0.4, lengths: [20, 200]}}
+    augmentation: {<<: *survey, window_scales: [0.6, 2.6], tint: 0.1}
+  iowa:
+    <<: *later
+    name: *naip
+    terms: public domain
+    augmentation: {<<: *survey, window_scales: [0.6, 1.6]}
+  us-rivers:
+    <<: *later
+    name: UC Merced (model-labelled)
+    augmentation: {<<: *survey, window_scales: [0.7, 2.4], tint: 0.1}
+  faint-water:
+    <<: *later
+    name: *ponds
+    augmentation: {<<: *survey, window_scales: [0.6, 2.2], tint: 0.1}
+  lagoons:
+    <<: *later
+    name: Oil Storage Tanks (partly model-labelled)
+    augmentation: {<<: *survey, window_scales: [0.6, 2.2], tint: 0.1}
+  stadiums:
+    <<: *later
+    name: AID sports grounds (model-labelled)
+    augmentation: {window_scales: [0.4, 1.1]}
+  landmarks: {<<: *later, name: AID, augmentation: {window_scales: [0.5, 1.4]}}
 
 # Chosen on validation data with benchmarks/tune_detection.py.
 detection:
@@ -284,7 +325,7 @@ stages:
       eorssd-classes: &salient
         share: 0.3
         objects: {ship: {share: 0.06}, vehicle: {share: 0.06, lengths: [35, 80]}}
-        augmentation:
+        augmentation: &whole
           {windows: 0.25, crop: 0.2, rotate: 0.2, tint: 0.1, enhance: 0.15, infrared: 0.04,
            dim: 0.03, shade: 0}
   # 8: sharp cars, ships at berth, rows of courts, small ponds, dark forest and false colour.
@@ -295,7 +336,7 @@ stages:
     optimizer: {<<: *long, rate: 1.4e-3, warmup: 0.046, final: 0.95, average: 0.998}
     augmentation: *shaded
     data: &wider
-      isaid:
+      isaid: &objects
         share: 0.36
         objects:
           aircraft: {share: 0.25}
@@ -356,3 +397,76 @@ stages:
     optimizer: {<<: *long, rate: 3.0e-4, warmup: 0.02, final: 0, average: 0.99}
     augmentation: *final
     data: *every
+  # 12: back to a high rate.
+  - max_time: 25
+    repeats: 12
+    batch_size: 20
+    seed: 13
+    optimizer: {<<: *long, rate: 1.3e-3, warmup: 0.03, final: 0.95, average: 0.998}
+    augmentation: *final
+    data: *every
+  # 13: water in orthophotos, real and painted.
+  - <<: &small {window: 224, repeats: 12, batch_size: 24, cache_gb: 3}
+    max_time: 24
+    seed: 14
+    optimizer: {<<: *long, rate: 1.25e-3, warmup: 0.015, final: 0.9, average: 0.998}
+    augmentation: &pale {<<: *final, dim: 0.2}
+    data: &wet
+      <<: *every
+      isaid: {<<: *objects, share: 0.34}
+      isaid-cars: {share: 0.07}
+      eorssd-classes: *salient
+      ground:
+        share: 0.08
+        augmentation:
+          {window_scales: [0.35, 1.7], dim: 0.35, enhance: 0.2, shade: 0.12, blocky: 0.15}
+      resisc-lakes: {share: 0.03, augmentation: {window_scales: [0.5, 1.8], dim: 0.3, shade: 0.1}}
+      inland-water:
+        share: 0.06
+        augmentation: &hazy {window_scales: [0.45, 1.8], dim: 0.4, shade: 0, tint: 0.15, blocky: 0.15}
+      pasted-ponds: {share: 0.015, augmentation: {tint: 0.05, dim: 0.4}}
+      farm-ponds:
+        share: 0.018
+        augmentation: &farms {window_scales: [0.6, 2.4], tint: 0.1, blocky: 0.1, dim: 0.4}
+      painted-lakes: {share: 0.11, augmentation: {window_scales: [0.6, 1.7]}}
+      deepglobe: {share: 0.04}
+      illinois: {share: 0.018}
+      us-rivers: {share: 0.022, augmentation: {window_scales: [0.6, 1.8]}}
+      faint-water: {share: 0.022}
+  # 14: mosaics, so that a large window finds what a small one does.
+  - <<: *small
+    max_time: 36
+    seed: 15
+    optimizer: {<<: *long, rate: 1.15e-3, warmup: 0.012, final: 0.65, average: 0.998}
+    augmentation: {<<: *pale, mosaics: [[2, 2], [3, 2], [1, 1], [2, 3]]}
+    data: &mixed
+      <<: *wet
+      painted-lakes: {share: 0.09, augmentation: {blocky: 0.1}}
+      deepglobe: {share: 0.035}
+      us-rivers: {share: 0.022}
+      lagoons: {share: 0.022}
+      iowa: {share: 0.01}
+      stadiums: {share: 0.01}
+      landmarks: {share: 0.02}
+  # 15: down to a rate of zero. EORSSD's seas keep their colour, since a green one is like forest.
+  - window: 288
+    max_time: 40
+    repeats: 16
+    cache_gb: 3
+    seed: 16
+    optimizer: {<<: *long, rate: 7.5e-4, warmup: 0.01, final: 0, average: 0.995}
+    augmentation: {<<: *pale, mosaics: [[2, 2], [1, 1], [2, 2]]}
+    data:
+      <<: *mixed
+      eorssd-classes: {<<: *salient, share: 0.33, augmentation: {<<: *whole, tint: 0}}
+      refineries: *refineries
+      ports: {share: 0.025}
+      berths: {share: 0.045}
+      inland-water: {share: 0.06, augmentation: {<<: *hazy, tint: 0.25}}
+      pasted-ponds: {share: 0.015, augmentation: {tint: 0.25, dim: 0.4}}
+      farm-ponds: {share: 0.018, augmentation: {<<: *farms, tint: 0.25}}
+      painted-lakes: {share: 0.075, augmentation: {blocky: 0.1, tint: 0.3}}
+      illinois: {share: 0.018, augmentation: {tint: 0.25}}
+      us-rivers: &tinted {share: 0.022, augmentation: {tint: 0.25}}
+      faint-water: *tinted
+      lagoons: *tinted
