@@ -140,7 +140,7 @@ class Engine:
         if params.get("aoi") is not None:
             values["aoi"] = _layer([_text(params, "aoi")], "aoi", _crs(params))
         options, model = DetectOptions.pick(values), ModelOptions.pick(values)
-        key = model, locate_model(model.model).sha256()
+        key = model, locate_model(str(model.model)).sha256()
         detector = self._detectors.get(key, lambda: Detector(**vars(model)))
         summary = detector.run([scene], options, reporter, keep=True)
         for _, reason in summary.failed:
