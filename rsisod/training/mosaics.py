@@ -16,5 +16,8 @@ def join(batch: Tensor, rows: int, cols: int) -> Tensor:
 
 def part(mosaics: Tensor, rows: int, cols: int) -> Tensor:
     """Undo `join`, at whatever size the mosaics now have."""
-    tiles = mosaics.movedim(1, -1).unflatten(2, (cols, -1)).unflatten(1, (rows, -1))
+    count, channels, height, width = mosaics.shape
+    tiles = mosaics.movedim(1, -1).reshape(
+        count, rows, height // rows, cols, width // cols, channels
+    )
     return tiles.transpose(2, 3).flatten(0, 2).movedim(-1, 1)
