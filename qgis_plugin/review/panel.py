@@ -88,6 +88,7 @@ class ReviewPanel(QgsDockWidget):
         """Review the active layer, or else the topmost one that suits."""
         self._is_open = self._class_is_chosen = False
         self.classes.clear()
+        self.classes.clearEditText()
         self._counted = None
         active, root = self.iface.activeLayer(), QgsProject.instance().layerTreeRoot()
         layers = [active, *root.checkedLayers()]

@@ -204,7 +204,8 @@ def test_an_engine_on_qgis_own_python_gives_the_command_lines_polygons_and_survi
     assert error.startswith("Set-up failed and changed nothing: No matching distribution")
     assert sorted(engines.iterdir()) == working
 
-    scene = shutil.copy(min(sample_tiles.glob("*.tif")), folder / f"{AWKWARD}.tif")
+    # A lossless tile: another Python may get a rasterio that decodes JPEG differently.
+    scene = shutil.copy(sample_tiles / "rotterdam_tanks.tif", folder / f"{AWKWARD}.tif")
     ours, expected = folder / f"{AWKWARD}.gpkg", folder / "expected.gpkg"
     run = profile.process("run", "rsisod:detect", "--", f"INPUT={scene}", f"OUTPUT={ours}")
     assert run.returncode == 0, run.stderr
