@@ -93,7 +93,7 @@ class Engine:
             georef, size = cropper.scene.georef, (cropper.scene.width, cropper.scene.height)
             middle = np.divide(size, 2) + np.array([(-8, -8), (8, 8)])
             with suppress(InputError):  # The middle may have no data.
-                trial = GeoDataFrame(geometry=[shapely.multipoints(georef.to_map(middle))])
+                trial = GeoDataFrame(geometry=[shapely.LineString(georef.to_map(middle))])
                 _answer(outliner.outline(cropper, trial, Reporter()).objects, None)
         return {
             "description": cropper.scene.describe(),
@@ -216,10 +216,11 @@ def _in_crs(objects: Objects, crs: CRS | None) -> Objects:
 
 
 def _overlap(found: Any, had: Any) -> Any:
-    """Mark the objects that share over half of their area, or of the other's, with another."""
+    """Mark the objects that are one of the others. A lake is not the boat that lies on it."""
     new, old = shapely.STRtree(had).query(found, "intersects")
     shared = shapely.area(shapely.intersection(found[new], had[old]))
-    same = shared > 0.5 * np.minimum(shapely.area(found[new]), shapely.area(had[old]))
+    smaller, larger = np.sort([shapely.area(found[new]), shapely.area(had[old])], axis=0)
+    same = (shared > 0.5 * smaller) & (shared > 0.1 * larger)
     return np.isin(np.arange(len(found)), new[same])
 
 

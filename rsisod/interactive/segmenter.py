@@ -81,6 +81,9 @@ def segment(runtime: Runtime, cropper: Cropper, prompt: shapely.Geometry | None)
         raise PromptError("has no geometry")
     if not np.isfinite(points).all():
         raise PromptError(OUTSIDE)
+    parts = shapely.get_parts(prompt)
+    if len(parts) > 1 and shapely.get_num_geometries(_joined(parts)) > 1:
+        raise PromptError("has parts that lie apart: split it into single parts")
     shown = shapely.multipoints(points).convex_hull & cropper.bounds
     if shown.is_empty or (len(points) > 1 and cropper.bounds.touches(shown)):
         raise PromptError(OUTSIDE)
@@ -95,6 +98,11 @@ def segment(runtime: Runtime, cropper: Cropper, prompt: shapely.Geometry | None)
             f"covers under {LEAST_BOX} pixels of the scene across: draw it larger, or use a point"
         )
     return _in_box(runtime, cropper, box)
+
+
+def _joined(parts: NDArray[np.object_]) -> shapely.Geometry:
+    """Join parts across the gaps of a few pixels that an earlier outline may have."""
+    return shapely.union_all(shapely.buffer(shapely.convex_hull(parts), LEAST_BOX))
 
 
 def _rectangle_round(geometry: shapely.Geometry) -> Affine:

@@ -163,6 +163,8 @@ def test_unusable_features_are_left_out_by_name(outline):
         (OFF, "outside the scene: check its place and its CRS"),
         (shapely.box(600, 0, 650, 50), "outside the scene"),
         (IN_NODATA.centroid, "has no data"),
+        (shapely.MultiPolygon([BLOCK, shapely.box(280, 260, 300, 280)]), "parts that lie apart"),
+        (shapely.MultiPoint([(50, 60), (200, 250)]), "parts that lie apart"),
         (shapely.Point(200, 250), "nothing that stands out"),
         (shapely.box(180, 230, 220, 270), "nothing that stands out"),
     ],

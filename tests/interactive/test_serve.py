@@ -10,11 +10,13 @@ import threading
 from itertools import count
 
 import geopandas
+import numpy as np
 import psutil
 import pytest
 import shapely
 
 from rsisod.interactive import server
+from rsisod.interactive.engine import _overlap
 from rsisod.interactive.server import Method, Server
 from tests.interactive.scenes import CRS, SHAPES, iou, on_map, rough_box, write_scene
 
@@ -154,6 +156,12 @@ def test_like_finds_the_others(client, tmp_path):
     answer = client.ask("like", scene=scene, geometry_crs="EPSG:4326", **examples)
     assert [each["properties"]["class"] for each in answer["objects"]] == ["shed"] * 2
     assert min(map(iou, shapes_of(answer), others)) > 0.8
+
+
+def test_a_result_is_not_known_for_holding_a_small_known_object():
+    lake, shed = shapely.box(0, 0, 100, 100), shapely.box(200, 0, 210, 10)
+    known = np.array([shapely.box(1, 1, 3, 3), shapely.box(201, 0, 211, 10)])
+    assert _overlap(np.array([lake, shed]), known).tolist() == [False, True]
 
 
 def test_a_search_is_cancelled_while_outlining_goes_on(client, outline, scene, red):
