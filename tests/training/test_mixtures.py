@@ -122,7 +122,7 @@ def test_a_mixture_learns_each_class_and_parts_what_touches(root):
         "data": data,
         "detection": detection,
     }
-    (root / "mix.yaml").write_text(yaml.safe_dump({**recipe, "augmentation": {}, "epochs": 30}))
+    (root / "mix.yaml").write_text(yaml.safe_dump({**recipe, "augmentation": {}, "epochs": 50}))
     result = rsisod.train(config=root / "mix.yaml", root=root, out=root / "run", device="cpu")
     assert min(result.scores["iou_ship"], result.scores["iou_water"]) > 0.8
     assert result.scores["iou_contact"] > 0.5
