@@ -26,7 +26,8 @@ Setting = Mapping[str, Any]
 """Detection defaults, with the keys of a recipe's `detection` section."""
 
 MIN_SCORES = (0.0, 0.7, 0.8, 0.9, 0.95, 0.98)
-CONTACT_LEVELS = (0.3, 0.15)
+# One faint pixel in the line between two objects joins them, so a tie goes to a low level.
+CONTACT_LEVELS = (0.3, 0.5, 0.15)
 _MARGIN = 0.005  # A smaller gain on a few objects is chance, and the simpler choice stays.
 
 
@@ -124,18 +125,19 @@ def tune(
 
     `scale`, at which the model was trained, is tried first, then its double, then both.
     """
+    plain: Setting = {"scales": (scale,), "fusion": "mean", "min_score": 0}
+    # Contact comes first, or another scale might be chosen only to make up for its level.
+    for contact in (c.name for c in detector.info.channels if c.kind == "contact"):
+        levels = [{**plain, "channels": {contact: {"threshold": t}}} for t in CONTACT_LEVELS]
+        plain = choose(try_settings(detector, examples, levels, reporter)).setting
     views: list[tuple[tuple[int, ...], str]] = [((scale,), "mean"), ((2 * scale,), "mean")]
     views += [((scale, 2 * scale), fusion) for fusion in get_args(PixelFusion)]
     settings = [
-        {"scales": scales, "fusion": fusion, "min_score": min_score}
+        {**plain, "scales": scales, "fusion": fusion, "min_score": min_score}
         for scales, fusion in views
         for min_score in MIN_SCORES
     ]
     best = choose(try_settings(detector, examples, settings, reporter))
-    for contact in (c.name for c in detector.info.channels if c.kind == "contact"):
-        # After a short training the line between two objects is faint at its ends.
-        lower = [{**best.setting, "channels": {contact: {"threshold": t}}} for t in CONTACT_LEVELS]
-        best = choose([best, *try_settings(detector, examples, lower, reporter)])
     setting, iou, f1 = best.setting, best.agreement.iou, best.agreement.counts.f1
     reporter.message(
         f"tuned: scales {','.join(map(str, setting['scales']))} ({setting['fusion']}), "
