@@ -1,4 +1,5 @@
-# The bundled alnet-objects weights: seven core-hours on a CPU that has bfloat16.
+# alnet-objects. The bundled weights and their defaults are those of stage 11: five core-hours on a
+# CPU that has bfloat16. The later stages find more water, but slightly fewer tanks and ships.
 #   rsisod train --config alnet-objects --root DIR
 # DIR holds the data sets that scripts/prepare_objects.py writes; see docs/training-data.md.
 #
@@ -456,7 +457,7 @@ stages:
     seed: 16
     optimizer: {<<: *long, rate: 7.5e-4, warmup: 0.01, final: 0, average: 0.995}
     augmentation: {<<: *pale, mosaics: [[2, 2], [1, 1], [2, 2]]}
-    data:
+    data: &last
       <<: *mixed
       eorssd-classes: {<<: *salient, share: 0.33, augmentation: {<<: *whole, tint: 0}}
       refineries: *refineries
@@ -470,3 +471,16 @@ stages:
       us-rivers: &tinted {share: 0.022, augmentation: {tint: 0.25}}
       faint-water: *tinted
       lagoons: *tinted
+  # 16: cloud, which would otherwise stand out.
+  - window: 320
+    max_time: 4
+    repeats: 16
+    batch_size: 8
+    devices: 2
+    cache_gb: 0
+    seed: 17
+    optimizer: {<<: *long, rate: 1.2e-4, warmup: 0.05, final: 0, average: 0.98}
+    augmentation: {<<: *pale, mosaics: [[2, 2], [1, 1]], cloud: 0.05}
+    data: *last
+  # 17: the mean leaves cloud out too, and does better on validation than stage 16.
+  - average: {15: 1, 16: 1}

@@ -71,13 +71,14 @@ def _recolour(image: Bytes, mask: Bytes, rng: np.random.Generator) -> Bytes:
 
 def _add_sheen(image: Bytes, rng: np.random.Generator) -> Bytes:
     """Lay grey patches over it, as wind and the sky's reflection do on water."""
-    coarse, fine = (_smooth_noise(image, rng.integers(3, 10) * detail, rng) for detail in (1, 4))
+    coarse, fine = (smooth_noise(image, rng.integers(3, 10) * detail, rng) for detail in (1, 4))
     share = np.clip(rng.uniform(0.1, 0.4) * (coarse + 0.3 * fine + 0.6), 0, 0.85).astype(np.float32)
     sky = np.full_like(image, rng.uniform(85, 160) * rng.uniform((0.85, 0.95, 1), (1, 1, 1.15)))
     return cast(Bytes, cv2.blendLinear(sky, image, share, 1 - share))
 
 
-def _smooth_noise(image: Bytes, cells: np.integer, rng: np.random.Generator) -> NDArray[np.float32]:
+def smooth_noise(image: Bytes, cells: np.integer, rng: np.random.Generator) -> NDArray[np.float32]:
+    """Return normal noise at an image's size, which varies `cells` times along each side."""
     noise = rng.standard_normal((cells, cells), np.float32)
     return np.asarray(cv2.resize(noise, image.shape[1::-1], interpolation=cv2.INTER_CUBIC))
 
@@ -121,7 +122,7 @@ def _lighten(image: Bytes, rng: np.random.Generator) -> Bytes:
 
 def _shade(image: Bytes, rng: np.random.Generator) -> Bytes:
     """Lay soft-edged shadows over it, dark and greenish as on a wooded slope."""
-    share = _smooth_noise(image, rng.integers(2, 7), rng) + rng.uniform(-0.3, 1)
+    share = smooth_noise(image, rng.integers(2, 7), rng) + rng.uniform(-0.3, 1)
     share = np.clip(0.5 + rng.uniform(1, 6) * share, 0, 1).astype(np.float32)
     gain = rng.uniform(0.1, 0.35) * rng.uniform((0.6, 0.9, 0.6), 1)
     veil = rng.uniform(4, 22) * rng.uniform((0.3, 0.9, 0.6), (0.7, 1.1, 1.1))

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from rsisod.datasets.labelled_image import LabelledImage
 from rsisod.models.metadata import Channel
-from rsisod.training.appearance import tint_regions, vary_appearance
+from rsisod.training.appearance import smooth_noise, tint_regions, vary_appearance
 from rsisod.training.config import Augmentation
 from rsisod.training.targets import Sample, to_sample
 
@@ -77,7 +77,19 @@ def draw_sample(
     if rng.random() < settings.splice:
         sample = splice(sample, one(), rng)
     sample = sample._replace(image=vary_appearance(sample.image, settings, rng))
+    if settings.cloud and rng.random() < settings.cloud:
+        sample = add_cloud(sample, rng)
     return flip(sample, settings, rng)
+
+
+def add_cloud(sample: Sample, rng: np.random.Generator) -> Sample:
+    """Hide a part of a sample, or all of it, under burnt-out white, in which there is nothing."""
+    field = smooth_noise(sample.image, rng.integers(2, 4), rng) + rng.uniform(0, 2)
+    share = np.clip(0.5 + log_uniform((4, 200), rng) * field, 0, 1).astype(np.float32)
+    white = np.full_like(sample.image, rng.integers(244, 256))
+    image = np.asarray(cv2.blendLinear(white, sample.image, share, 1 - share))
+    hidden = (share > 0.5)[..., None] * np.uint8(255)
+    return Sample(image, sample.target & ~hidden, sample.known | hidden)
 
 
 def reach(size: int, angle: float) -> float:

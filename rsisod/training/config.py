@@ -83,6 +83,7 @@ class Augmentation(_Section):
     dim: Share = 0.0
     shade: Share = 0.0
     blocky: Share = 0.0
+    cloud: Share = 0.0
     tint: Share = 0.0
     degrade: Share = 0.0
     sizes: tuple[PositiveInt, ...] = ()

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from rsisod.channels import Channel
 from rsisod.datasets.labelled_image import LabelledImage
 from rsisod.training.appearance import tint_regions, vary_appearance
-from rsisod.training.augmentation import draw_sample, flip, warp
+from rsisod.training.augmentation import add_cloud, draw_sample, flip, warp
 from rsisod.training.config import Augmentation, Optimizer
 from rsisod.training.optimization import rate_factor
 from rsisod.training.targets import Sample, contact_target, to_sample
@@ -142,6 +142,17 @@ def test_schedules(schedule, warmup, expected):
 def test_a_stage_can_end_at_a_share_of_its_peak_rate():
     settings = Optimizer(schedule="triangle", warmup=0.5, final=0.6)
     assert [rate_factor(settings, p / 4) for p in range(5)] == pytest.approx([0, 0.5, 1, 0.8, 0.6])
+
+
+def test_cloud_is_white_and_hides_its_labels():
+    grey, rng = np.full((32, 32, 3), 40, np.uint8), np.random.default_rng(0)
+    marked, unknown = np.full((32, 32, 2), 255, np.uint8), np.zeros((32, 32, 2), np.uint8)
+    clouded = [add_cloud(Sample(grey, marked, unknown), rng) for _ in range(20)]
+    image, target, known = map(np.array, zip(*clouded, strict=True))
+    assert 0.5 < (target == 0).mean() < 0.95
+    assert np.array_equal(known, ~target)
+    assert image[target[..., 0] == 0].min() >= 142
+    assert image[target[..., 0] > 0].max() <= 148
 
 
 def varied_greys(grey, **settings):
