@@ -87,7 +87,7 @@ def add_cloud(sample: Sample, rng: np.random.Generator) -> Sample:
     field = smooth_noise(sample.image, rng.integers(2, 4), rng) + rng.uniform(0, 2)
     share = np.clip(0.5 + log_uniform((4, 200), rng) * field, 0, 1).astype(np.float32)
     white = np.full_like(sample.image, rng.integers(244, 256))
-    image = np.asarray(cv2.blendLinear(white, sample.image, share, 1 - share))
+    image = np.asarray(cv2.blendLinear(white, sample.image, share, 1 - share), np.uint8)
     hidden = (share > 0.5)[..., None] * np.uint8(255)
     return Sample(image, sample.target & ~hidden, sample.known | hidden)
 
