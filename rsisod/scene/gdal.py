@@ -135,6 +135,10 @@ def open_dataset(path: str, overview: int | None = None, container: bool = False
     Raises:
         SceneError: It is missing, is no raster, or is past the size limit.
     """
+    if "GDAL_CACHEMAX" not in os.environ:
+        # The default, a twentieth of the machine's memory, would fill up over a large scene.
+        # A lazy array may read through GDAL too.
+        set_gdal_config("GDAL_CACHEMAX", min(get_gdal_config("GDAL_CACHEMAX"), CACHE_BYTES))
     if isinstance(path, MemoryPath):
         return path.content
     name = display_name(path)
@@ -142,9 +146,6 @@ def open_dataset(path: str, overview: int | None = None, container: bool = False
         raise SceneError(f"{path} does not exist: check the path")
     if path != path.encode(errors="replace").decode():
         raise SceneError(f"{name} has a path that is not UTF-8, which GDAL needs: rename it")
-    if "GDAL_CACHEMAX" not in os.environ:
-        # The default, a twentieth of the machine's memory, would fill up over a large scene.
-        set_gdal_config("GDAL_CACHEMAX", min(get_gdal_config("GDAL_CACHEMAX"), CACHE_BYTES))
     try:
         dataset = retrying(lambda: _open(path, overview))
     except SceneError:

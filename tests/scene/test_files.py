@@ -9,7 +9,7 @@ import pytest
 import rasterio
 import rasterio.shutil
 import shapely
-from rasterio.env import get_gdal_config
+from rasterio.env import get_gdal_config, set_gdal_config
 from rasterio.windows import Window
 
 import rsisod
@@ -142,9 +142,11 @@ def test_the_size_limit(tmp_path):
         open_scene(blank_vrt(tmp_path / "b.vrt", 10**6 + 1))
 
 
-def test_gdals_cache_is_bounded(tmp_path, monkeypatch):
+@pytest.mark.parametrize("in_memory", [False, True])
+def test_gdals_cache_is_bounded(tmp_path, monkeypatch, in_memory):
     monkeypatch.delenv("GDAL_CACHEMAX", raising=False)
-    read(write(tmp_path / "a.tif", photo()))
+    set_gdal_config("GDAL_CACHEMAX", 10 * CACHE_BYTES)
+    read(photo() if in_memory else write(tmp_path / "a.tif", photo()))
     assert get_gdal_config("GDAL_CACHEMAX") <= CACHE_BYTES
 
 
