@@ -19,7 +19,7 @@ from rsisod.paths import redact
 from rsisod.scene.memory import ArrayDataset, Cube
 
 MAX_BANDS = 16  # An axis that is longer counts as a side of the picture.
-_READ_AHEAD = 2**26  # Bytes, at most, of one read of a Dask array.
+_READ_AHEAD = 2**24  # Bytes, at most, of one read of a Dask array.
 _KEPT_READS = 2
 _CHIP = 256**2  # A read of no more pixels is a sample, which no neighbour will follow.
 _STORED_AS = {"bool": "uint8", "float16": "float32", "float128": "float64"}
