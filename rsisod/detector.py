@@ -25,12 +25,13 @@ from rsisod.options import (
     documented,
 )
 from rsisod.paths import StrPath
-from rsisod.pipeline.journal import Journal, digest, resume_folder
+from rsisod.pipeline.journal import resume_folder
 from rsisod.pipeline.loading import LoadedModel
-from rsisod.pipeline.passes import Pass, open_for_model, plan_passes, trained_reading
+from rsisod.pipeline.passes import open_for_model, pixels_of, plan_passes, trained_reading
 from rsisod.pipeline.prediction import Prediction
 from rsisod.pipeline.provenance import describe_run
 from rsisod.pipeline.results import Results, check_detection
+from rsisod.pipeline.scenes import SceneQueue
 from rsisod.pipeline.summary import Summary
 from rsisod.progress import Reporter, counting, reporting
 from rsisod.scene import Scene, Source, find_sources, scene_paths
@@ -183,6 +184,7 @@ class Detector:
     ) -> Summary:
         info, reading = self._info_with(options), reading_aoi_once(ReadOptions.pick(vars(options)))
         metadata = describe_run(self._model, info, options)
+        settings = metadata, self._model.options.device, options.saliency
         count, runner = len(sources), None
 
         def progress(finished_scenes: int, share: float) -> None:
@@ -191,31 +193,28 @@ class Detector:
         with (
             resume_folder(options.out, options.layer) as folder,
             Results(options, info.channels, options, metadata, keep) as results,
+            SceneQueue(sources, reading, info, options, folder, settings) as queue,
         ):
             for index, source in enumerate(sources):
-                with (
-                    results.summary.skipping_errors(source, count),
-                    open_for_model(source, reading, info, reporter) as scene,
-                ):
-                    passes = plan_passes(scene, scene.region, info, options, bool(options.saliency))
-                    scales = [each.scale for each in passes]
-                    results.open_scene(scene, scales)
-                    if runner is None:  # only now, so that a refusal is the only line printed
-                        runner = self._model.runner(count * _pixels(passes))
-                        notes = self.runtime.reading, trained_reading(reading, info)
-                        for line in filter(None, [f"Running on {runner.place}", *notes]):
-                            reporter.message(line)
-                    reporter.message(scene.describe())
-                    device = self._model.options.device
-                    run = digest(scene.fingerprint(), metadata, device, options.saliency)
-                    journal = Journal(folder / run)
-                    if share := journal.share_done(passes, runner):
-                        reporter.message(f"Resuming an interrupted run, with {share:.0%} done")
-                    blocks = partial(journal.blocks, passes, runner, partial(progress, index))
-                    if count > 1:  # finish it first, so that a scene that breaks writes nothing
-                        deque(blocks(), maxlen=0)
-                    with closing(blocks()) as traced:
-                        results.add(scene.georef, scene.region, scene.name, scales, traced)
+                with results.summary.skipping_errors(source, count):
+                    job = queue.take(index, reporter)
+                    scene, scales = job.scene, [each.scale for each in job.passes]
+                    with scene:
+                        results.open_scene(scene, scales)
+                        if runner is None:  # only now, so that a refusal is the only line printed
+                            runner = self._model.runner(count * pixels_of(job.passes))
+                            notes = self.runtime.reading, trained_reading(reading, info)
+                            for line in filter(None, [f"Running on {runner.place}", *notes]):
+                                reporter.message(line)
+                        queue.run_ahead(index, runner)
+                        reporter.message(scene.describe())
+                        if share := job.share_done(runner):
+                            reporter.message(f"Resuming an interrupted run, with {share:.0%} done")
+                        blocks = partial(job.blocks, runner, partial(progress, index))
+                        if count > 1:  # finish it first, so that a scene that breaks writes nothing
+                            deque(blocks(), maxlen=0)
+                        with closing(blocks()) as traced:
+                            results.add(scene.georef, scene.region, scene.name, scales, traced)
         return results.summary
 
     @documented(ReadOptions, WindowOptions)
@@ -262,7 +261,7 @@ class Detector:
             if region != region.crop(scene.height, scene.width) or 0 in region.flatten()[2:]:
                 raise InputError(f"region must lie within {scene.width} × {scene.height} pixels")
             passes = plan_passes(scene, region, info, options, keep_probability=True)
-            runner = self._model.runner(_pixels(passes))
+            runner = self._model.runner(pixels_of(passes))
             run, height = runner.run, runner.block_height
             blocks = chain.from_iterable(run(p, p.boxes(height), lambda _: None) for p in passes)
             total = sum(len(p.boxes(height)) for p in passes)
@@ -276,7 +275,3 @@ class Detector:
     def _info_with(self, options: WindowOptions) -> ModelInfo:
         self._check_open()
         return replace(self.info, **WindowOptions.pick(vars(options)).given())
-
-
-def _pixels(passes: Sequence[Pass]) -> int:
-    return sum(each.region.width * each.region.height for each in passes)

@@ -81,10 +81,10 @@ def sweep(
         if info.fusion == "objects":
             scales = pass_scales(scene, info)
             rows = {scale: channels_at(info.channels, scale, scales) for scale in scales}
-            passes = {s: replace(at(s), probability=at(s).probability[rows[s]]) for s in scales}
+            passes = {s: replace(at(s), values=at(s).values[rows[s]]) for s in scales}
         else:
             fused = fuse([at(scale).probability for scale in info.scales], info.fusion)
-            passes = {1: replace(at(info.scales[0]), probability=fused)}
+            passes = {1: replace(at(info.scales[0]), values=fused)}
         prediction = Prediction(scene.name, grid, region, info.channels, passes)
         objects = prediction.objects(ObjectOptions(classes=[ALL]))
         yield Labelled(objects.geometry, objects.columns["class"])

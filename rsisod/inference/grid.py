@@ -1,5 +1,6 @@
 """Where windows and blocks lie. Windows depend on the scene's size alone, never on the blocks."""
 
+import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from typing import TypeAlias
@@ -12,6 +13,8 @@ Cell: TypeAlias = tuple[int, int]
 """A row and a column in a grid of windows or of chunks."""
 
 BLOCK_WIDTH = 8192  # wide, so that few windows straddle two columns of blocks and run twice
+FITTED_WINDOWS = 4  # along a side with more, smaller ones save little
+FITTED_STEP, FITTED_LEAST = 32, 256  # In a window below its training crops, a network goes astray.
 
 
 def split_region(region: Window, width: int, height: int) -> Iterator[Window]:
@@ -28,15 +31,24 @@ class Axis:
     They follow each other at a fixed stride, and the last moves back to end at the edge. A side
     shorter than a window lies in the middle of a single one.
 
+    With `fit`, a side of a few windows gets the smallest of which as many still cover it.
+
     Attributes:
+        window: The pixels of each window.
+        step: The stride.
         starts: The first pixel of each window; negative for a side shorter than a window.
     """
 
-    def __init__(self, size: int, window: int, overlap: int) -> None:
+    def __init__(self, size: int, window: int, overlap: int, fit: bool = False) -> None:
+        count = max(math.ceil((size - overlap) / (window - overlap)), 1)
+        if fit and count <= FITTED_WINDOWS:
+            needed = max((size + (count - 1) * overlap) / count, FITTED_LEAST)
+            window = min(window, math.ceil(needed / FITTED_STEP) * FITTED_STEP)
         self.size = size
         self.window = window
+        self.step = max(window - overlap, 1)
         spare = size - window
-        self.starts = [*range(0, spare, window - overlap), spare] if spare >= 0 else [spare // 2]
+        self.starts = [*range(0, spare, self.step), spare] if spare >= 0 else [spare // 2]
 
     def covering(self, span: range) -> range:
         """Return the indices of the windows that hold any pixel of `span`."""

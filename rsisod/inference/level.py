@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from rasterio.windows import Window
 
 from rsisod.inference.chunks import Chunks
+from rsisod.inference.fusion import mix_doubled
 from rsisod.inference.grid import Axis, Cell, blend_weights, box_of, overlap_slices, spans
 from rsisod.inference.runtimes.interface import Map, Runtime
 from rsisod.options import MAX_OVERLAP
@@ -24,12 +25,11 @@ class Level:
         self._scene = scene
         self._runtime = runtime
         # A model that crops its output is given the margin too, and the windows are what is left.
-        self._window = window = runtime.info.window - 2 * runtime.margin
+        window, fit = runtime.info.window - 2 * runtime.margin, runtime.info.fits_windows
         overlap = min(overlap, int(window * MAX_OVERLAP))
-        self._step = window - overlap
-        self._rows = Axis(-(-scene.height // scale), window, overlap)
-        self._cols = Axis(-(-scene.width // scale), window, overlap)
-        self._weights = cache(lambda leads: runtime.to_device(blend_weights(window, leads)))
+        self._rows = Axis(-(-scene.height // scale), window, overlap, fit)
+        self._cols = Axis(-(-scene.width // scale), window, overlap, fit)
+        self._weights = cache(lambda side, leads: runtime.to_device(blend_weights(side, leads)))
 
     def cells(self, box: Window) -> list[Cell]:
         """List the windows that a box's result depends on, but for those outside the AOI."""
@@ -44,7 +44,7 @@ class Level:
         """Return how many windows a box of this size can depend on, wherever it lies."""
         sides = (self._rows, box.height), (self._cols, box.width)
         return math.prod(
-            min(math.ceil((side / self.scale + self._window) / self._step), len(axis.starts))
+            min(math.ceil((side / self.scale + axis.window) / axis.step), len(axis.starts))
             for axis, side in sides
         )
 
@@ -88,7 +88,7 @@ class Level:
         """Return how far the model's input reaches off each end of the grid."""
         given = self._input(axis, index)
         before = given.start - (axis.starts[index] - self._runtime.margin)
-        return before, self._runtime.info.window - before - len(given)
+        return before, axis.window + 2 * self._runtime.margin - before - len(given)
 
     def blend(self, box: Window, maps: Mapping[Cell, Map], channels: int) -> Map:
         """Return this level's probabilities round a box, from the maps of its windows."""
@@ -121,37 +121,46 @@ class Level:
         wide = self._upsample(blended, 2, self._support(cols), cols)
         return self._upsample(wide, 1, self._support(rows), rows)
 
+    def mix_into(self, box: Window, target: Map, blended: Map, share: float) -> None:
+        """Move one channel of a box by `share` towards that channel of what `blend` gave."""
+        if target.dtype != np.uint8 or self.scale != 2:
+            self._runtime.lerp(target, self.enlarge(box, blended[None])[0], share)
+            return
+        supports = [self._support(span) for span in spans(box)]
+        for dim, support in enumerate(supports, 1):
+            self._hold_edges(blended[None], dim, support)
+        top, left = (a.start - (2 * b.start + 1) for a, b in zip(spans(box), supports, strict=True))
+        mix_doubled(target, blended, share, top, left)
+
+    def _hold_edges(self, coarse: Map, dim: int, support: range) -> None:
+        """Let the edge's value hold beyond the grid's outermost centres."""
+        if support.start < 0:
+            coarse[_at(dim, 0)] = coarse[_at(dim, 1)]
+        if support.stop > (self._cols if dim == 2 else self._rows).size:
+            coarse[_at(dim, -1)] = coarse[_at(dim, -2)]
+
     def _place(self, axis: Axis, index: int, span: range) -> list[tuple[slice, slice, Map | None]]:
         """Return where each part of a window goes in `span`, that part, and its weights.
 
         The part that no earlier window reaches has no weights, since it is only copied.
         """
         start, leads = axis.starts[index], axis.leads(index)
-        shared = self._window - min(leads, default=self._window)
+        shared = axis.window - min(leads, default=axis.window)
         parts = []
-        for first, last in (0, shared), (shared, self._window):
+        for first, last in (0, shared), (shared, axis.window):
             target, inside = overlap_slices(span, range(start + first, start + last))
             if target.start < target.stop:
                 source = slice(first + inside.start, first + inside.stop)
-                parts.append(
-                    (target, source, self._weights(leads)[source] if last == shared else None)
-                )
+                weights = self._weights(axis.window, leads)[source] if last == shared else None
+                parts.append((target, source, weights))
         return parts
 
     def _upsample(self, coarse: Map, dim: int, support: range, span: range) -> Map:
         """Interpolate linearly along a dimension, from the pixels `support` to `span`."""
-
-        def at(index: int | slice) -> tuple[int | slice, ...]:
-            return (*[slice(None)] * dim, index)
-
-        # Beyond the grid's outermost centres, the edge's value holds.
-        if support.start < 0:
-            coarse[at(0)] = coarse[at(1)]
-        if support.stop > (self._cols if dim == 2 else self._rows).size:
-            coarse[at(-1)] = coarse[at(-2)]
+        self._hold_edges(coarse, dim, support)
         scale = self.scale
-        before = coarse[at(slice(-1))]
-        step = coarse[at(slice(1, None))] - before
+        before = coarse[_at(dim, slice(-1))]
+        step = coarse[_at(dim, slice(1, None))] - before
         shape = list(step.shape)
         shape[dim] *= scale
         fine = self._runtime.zeros(*shape)
@@ -159,9 +168,9 @@ class Level:
             fraction = (scale // 2 + phase + 0.5) / scale - 0.5
             part = step * fraction
             part += before
-            fine[at(slice(phase, None, scale))] = part
+            fine[_at(dim, slice(phase, None, scale))] = part
         skip = span.start - (support.start * scale + scale // 2)
-        return fine[at(slice(skip, skip + len(span)))]
+        return fine[_at(dim, slice(skip, skip + len(span)))]
 
     def _support(self, span: range) -> range:
         """Return this level's pixels whose centres enclose the working pixels `span`."""
@@ -174,3 +183,7 @@ class Level:
         """Return the working pixels that this level's pixels `span` have a say in."""
         margin = self.scale // 2
         return range(span.start * self.scale - margin, span.stop * self.scale + margin)
+
+
+def _at(dim: int, index: int | slice) -> tuple[int | slice, ...]:
+    return (*[slice(None)] * dim, index)

@@ -97,23 +97,20 @@ class Predictor:
         plan.chunks.patches.clear()
         if not valid.any():
             count = max(map(len, self._channels.values()))
-            return Block(plan.box, np.zeros((count, *valid.shape), np.float32), valid)
+            return Block(plan.box, np.zeros((count, *valid.shape), np.uint8), valid)
         blended = [
             level.blend(plan.box, _maps(plan, scale), len(self._channels[scale]))
             for scale, level in self._levels.items()
         ]
         plan.maps.clear()
-        probability = self._runtime.to_host(self._fuse(plan.box, blended))
-        if probability.dtype == np.uint8:
-            probability = probability / np.float32(255)
-        elif len(self._runtime.info.channels) > 1:
-            # In steps of 1/255, many channels compress to a small file.
-            probability *= 255 / self._runtime.certain
-            np.rint(probability, out=probability)
-            probability /= 255
+        values = self._runtime.to_host(self._fuse(plan.box, blended))
+        if values.dtype != np.uint8 and len(self._runtime.info.channels) > 1:
+            # In steps of 1/255, many channels take little memory and compress to a small file.
+            values *= 255 / self._runtime.certain
+            values = np.rint(values, out=values).astype(np.uint8)
         if not valid.all():
-            probability *= valid
-        return Block(plan.box, probability, valid)
+            values *= valid
+        return Block(plan.box, values, valid)
 
     def cancel(self) -> None:
         """Make the calls of `predict` that are under way give up soon."""
@@ -124,24 +121,24 @@ class Predictor:
             levels = zip(self._levels.values(), blended, strict=True)
             return fuse([level.enlarge(box, map_) for level, map_ in levels], self._info.fusion)
         own = blended[0]
-        # One channel at a time, which keeps the enlarged copies small.
         for row, channel in enumerate(self._channels.get(2, ())):
-            (context,) = self._levels[2].enlarge(box, blended[1][row : row + 1])
-            share = self._info.channels[channel].context
-            self._runtime.lerp(own[self._channels[1].index(channel)], context, share)
+            target, share = (
+                own[self._channels[1].index(channel)],
+                self._info.channels[channel].context,
+            )
+            self._levels[2].mix_into(box, target, blended[1][row], share)
         return own
 
     def _run_owned(self, plan: Plan) -> None:
-        inputs = {
-            (scale, cell): window
-            for scale, level in self._levels.items()
-            for cell, window in level.cut([c for s, c in plan.owned if s == scale], plan.chunks)
-        }
-        results = self._runtime.run([*inputs.values()], self._stop)
-        maps = dict(zip(inputs, results, strict=True))
-        for (scale, cell), map_ in maps.items():
-            if len(self._channels[scale]) < len(map_):
-                maps[scale, cell] = map_[self._channels[scale]]
+        maps: dict[Key, Map] = {}
+        for scale, level in self._levels.items():  # Each has windows of one size.
+            inputs = dict(level.cut([c for s, c in plan.owned if s == scale], plan.chunks))
+            results, wanted = (
+                self._runtime.run([*inputs.values()], self._stop),
+                self._channels[scale],
+            )
+            for cell, map_ in zip(inputs, results, strict=True):
+                maps[scale, cell] = map_[wanted] if len(wanted) < len(map_) else map_
         for key in plan.owned:
             plan.maps[key].set_result(maps.get(key))
 

@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from rsisod.errors import ModelError
+from rsisod.models import onnx_forms
 from rsisod.models.backbones import create_backbone
 from rsisod.models.base import Network, conv_bn_relu, resize_like
 
@@ -32,26 +33,26 @@ def sample(source: Tensor, dy: Tensor, dx: Tensor, padding: str) -> Tensor:
     Returns:
         N×C×(K·H)×W samples.
     """
+    # On Apple's GPU, many versions of torch lack grid_sample's border padding or its gradient.
+    if torch.onnx.is_in_onnx_export() or source.is_mps:
+        return _gather(source, dy.float(), dx.float(), padding)
     height, width = dy.shape[-2:]
     # Half precision cannot place a sample to within a pixel on a large grid.
     rows = torch.arange(height, device=dy.device, dtype=torch.float32).view(-1, 1)
     cols = torch.arange(width, device=dx.device, dtype=torch.float32)
     y = ((rows + dy.float() + 0.5) / height).flatten(1, 2)
     x = ((cols + dx.float() + 0.5) / width).flatten(1, 2)
-    # On Apple's GPU, many versions of torch lack grid_sample's border padding or its gradient.
-    if torch.onnx.is_in_onnx_export() or source.is_mps:
-        return _gather(source, y, x, padding)
     # A NaN position makes grid_sample's backward pass write outside its array on a CPU.
     grid = 2 * torch.stack([x, y], dim=-1).nan_to_num(0, 0, 0) - 1
     return F.grid_sample(source.float(), grid, padding_mode=padding, align_corners=False)
 
 
-def _gather(source: Tensor, y: Tensor, x: Tensor, padding: str) -> Tensor:
-    """Sample at positions in 0..1 with four look-ups, which beat ONNX Runtime's GridSample."""
+def _gather(source: Tensor, dy: Tensor, dx: Tensor, padding: str) -> Tensor:
+    """Do the same with four look-ups, which beat ONNX Runtime's GridSample."""
     count, channels, height, width = source.shape
     table = source.permute(0, 2, 3, 1).reshape(-1, channels)
     first = torch.arange(count, device=source.device).view(-1, 1, 1) * (height * width)
-    rows, cols = list(_neighbours(y, height, padding)), list(_neighbours(x, width, padding))
+    rows, cols = list(_neighbours(dy, 2, height, padding)), list(_neighbours(dx, 3, width, padding))
     terms = [
         F.embedding(first + row * width + col, table) * (row_weight * col_weight).unsqueeze(-1)
         for row, row_weight in rows
@@ -60,11 +61,18 @@ def _gather(source: Tensor, y: Tensor, x: Tensor, padding: str) -> Tensor:
     return sum(terms[1:], terms[0]).permute(0, 3, 1, 2)
 
 
-def _neighbours(position: Tensor, size: int, padding: str) -> Iterator[tuple[Tensor, Tensor]]:
-    """Yield the index and the weight of the pixel on each side of a position."""
-    pixel = position * size - 0.5
-    low = pixel.floor()
-    for index, weight in ((low.long(), 1 - (pixel - low)), (low.long() + 1, pixel - low)):
+def _neighbours(
+    offset: Tensor, axis: int, size: int, padding: str
+) -> Iterator[tuple[Tensor, Tensor]]:
+    """Yield the index and the weight of the source's pixel on each side of a moved position."""
+    count = offset.shape[axis]
+    centres = torch.arange(count, device=offset.device).view(-1, *[1] * (3 - axis))
+    home = (centres + 0.5) * size / count - 0.5
+    # Whole pixels stay integers, so that bfloat16 holds only a small remainder.
+    rest = home - home.floor() + offset * (size / count)
+    low = (home.floor().long() + rest.floor().long()).flatten(1, 2)
+    fraction = (rest - rest.floor()).flatten(1, 2)
+    for index, weight in ((low, 1 - fraction), (low + 1, fraction)):
         inside = index.clamp(min=0).minimum(torch.as_tensor(size - 1))
         yield inside, weight if padding == "border" else weight * (inside == index)
 
@@ -94,7 +102,10 @@ class FlowAlignment(nn.Module):
         self.offsets = _offset_conv(2 * width, 2)
 
     def forward(self, coarse: Tensor, fine: Tensor) -> Tensor:
-        flow = self.offsets(torch.cat([resize_like(coarse, fine), fine], dim=1))
+        if torch.onnx.is_in_onnx_export():
+            flow = onnx_forms.narrow_conv(self.offsets, coarse, fine)
+        else:
+            flow = self.offsets(torch.cat([resize_like(coarse, fine), fine], dim=1))
         return sample(coarse, flow[:, :1], flow[:, 1:], "border").to(fine.dtype)
 
 
@@ -188,10 +199,16 @@ class Refinement(nn.Module):
         for parameter in self.correct.parameters():
             nn.init.zeros_(parameter)
 
-    def forward(self, features: Tensor, image: Tensor) -> Tensor:
+    def forward(self, features: Tensor, image: Tensor, logits: Tensor) -> Tensor:
+        """Return the coarse `logits` at the image's size, corrected."""
         detail = self.stem(image)
-        merged = self.merge(detail + resize_like(self.reduce(features), detail))
-        return F.pixel_shuffle(self.correct(merged), 2)
+        phases = self.correct(self.merge(detail + resize_like(self.reduce(features), detail)))
+        if torch.onnx.is_in_onnx_export() and 4 * logits.shape[-1] == image.shape[-1]:
+            count = self.correct.out_channels // 4
+            return onnx_forms.shuffle(
+                onnx_forms.enlarged_phases(logits, count, phases) + phases, count
+            )
+        return resize_like(logits, image) + F.pixel_shuffle(phases, 2)
 
 
 class Position(nn.Module):
@@ -309,9 +326,11 @@ class ALNet(Network):
         if self.enhance is not None:
             features, boundary = self.enhance(features)
             outputs["boundary"] = resize_like(boundary, image)
-        outputs["saliency"] = resize_like(self.head(features), image)
-        if self.refine is not None:
-            outputs["saliency"] = outputs["saliency"] + self.refine(features, image)
+        logits = self.head(features)
+        if self.refine is None:
+            outputs["saliency"] = resize_like(logits, image)
+        else:
+            outputs["saliency"] = self.refine(features, image, logits)
         return outputs
 
     def output_layers(self) -> list[nn.Conv2d]:

@@ -4,6 +4,7 @@ import copy
 import io
 import os
 import warnings
+from dataclasses import replace
 from pathlib import Path
 
 import onnx
@@ -51,6 +52,7 @@ def export_onnx(
         # The trace of another network may hold its window's size as a constant.
         raise ModelError(f"{info.architecture} exports at one size only: leave --any-size out")
     network = copy.deepcopy(network).cpu().float().eval()
+    info = replace(info, fits_windows=any_size and info.fusion == "objects")
     axes = {0: "batch", 2: "height", 3: "width"} if any_size else {0: "batch"}
     # Deepness gives each pixel to its likeliest channel, and so needs one for the background.
     background = len(info.channels) > 1 and not any_size

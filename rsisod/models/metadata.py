@@ -129,6 +129,7 @@ class ModelInfo:
         channels: What it returns, in order.
         window: Side of the model's input, in pixels.
         overlap: Pixels that neighbouring windows share.
+        fits_windows: Whether a small scene gets smaller windows. The graph must take any size.
         scales: Downsampling factors at which the scene is seen.
         fusion: How the scales' probabilities combine. With `objects`, each scale is traced
             on its own, and the objects are merged.
@@ -148,6 +149,7 @@ class ModelInfo:
     channels: tuple[Channel, ...] = field(default_factory=lambda: (Channel(),))
     window: int
     overlap: int
+    fits_windows: bool = False
     scales: tuple[int, ...] = (1,)
     fusion: Fusion = "mean"
     resolution: float | None = None
@@ -170,6 +172,7 @@ class ModelInfo:
         ReadOptions(**self.reading, resolution=self.resolution)
         require(self.reading.keys() <= {"bands", "value_range"}, "reading", self.reading)
         require(isinstance(self.options, dict), "options", self.options)
+        require(isinstance(self.fits_windows, bool), "fits_windows", self.fits_windows)
         require(self.fusion in get_args(Fusion), "fusion", self.fusion)
         names = [channel.class_name for channel in self.channels]
         usable = any(names) and len(set(names)) == len(names) <= MAX_CHANNELS

@@ -39,11 +39,13 @@ class Runner:
         run: Yields a pass's blocks in the order given, having passed each to `OnFinished`.
         place: Where it runs, for people.
         block_height: The rows of a block.
+        scenes_at_once: How many small scenes must be under way to keep it busy.
     """
 
     run: Callable[[Pass, Sequence[Window], OnFinished], TracedBlocks]
     place: str
     block_height: int
+    scenes_at_once: int
 
 
 def run_blocks(

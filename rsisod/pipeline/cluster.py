@@ -19,6 +19,7 @@ from rasterio.windows import Window
 from rsisod._version import __version__
 from rsisod.errors import InputError, RsisodError
 from rsisod.inference.runtimes import Runtime, open_runtime
+from rsisod.inference.runtimes.openvino_runtime import accelerated
 from rsisod.models.locate import ModelFiles
 from rsisod.options import ModelOptions
 from rsisod.pipeline.blocks import (
@@ -32,11 +33,12 @@ from rsisod.pipeline.blocks import (
 from rsisod.pipeline.passes import Pass
 
 CONNECT_SECONDS = 10
+MOST_SCENES = 64  # small ones under way at a time, each with a thread on this machine
 BLOCKS_A_TASK = 16  # windows between two tasks run twice, so a task takes many blocks in a row
-BLOCKS_A_TASK_WITH_PROBABILITY = 4  # each then sends 20 MB home, or 70 MB with many channels
+BLOCKS_A_TASK_WITH_PROBABILITY = 4  # each then sends 20 MB home, or 40 MB with many channels
 
 _loading = Lock()
-_loaded: dict[str, Runtime] = {}  # a worker's latest model, by its key
+_loaded: dict[tuple[str, bool], Runtime] = {}  # a worker's latest model
 
 
 @dataclass(frozen=True)
@@ -48,10 +50,10 @@ class PackedModel:
     contents: dict[str, bytes]
     options: ModelOptions
 
-    def unpack(self) -> Runtime:
+    def unpack(self, large: bool) -> Runtime:
         """Load the model on a worker, once for all of its threads and tasks."""
         with _loading:
-            if self.key not in _loaded:
+            if (key := (self.key, large)) not in _loaded:
                 _loaded.clear()
                 with tempfile.TemporaryDirectory() as folder:
                     for name, content in self.contents.items():
@@ -62,13 +64,15 @@ class PackedModel:
                     runtime = open_runtime(
                         files, given.device, given.window, cores, given.model_input
                     )
-                    _loaded[self.key] = runtime
-            return _loaded[self.key]
+                    _loaded[key] = accelerated(runtime) if large else runtime
+            return _loaded[key]
 
 
 @contextmanager
-def open_cluster(files: ModelFiles, options: ModelOptions, block_height: int) -> Iterator[Runner]:
-    """Connect to a scheduler and give it the model."""
+def open_cluster(
+    files: ModelFiles, options: ModelOptions, block_height: int
+) -> Iterator[Callable[[bool], Runner]]:
+    """Connect to a scheduler and give it the model. Yield the runner of a small or a large job."""
     try:
         client: Any = distributed.Client(  # type: ignore[no-untyped-call]
             options.scheduler, timeout=CONNECT_SECONDS, set_as_default=False
@@ -85,8 +89,10 @@ def open_cluster(files: ModelFiles, options: ModelOptions, block_height: int) ->
             if workers
             else "Dask, once a worker joins the scheduler"
         )
-        model = _send(client, files, options)
-        yield Runner(partial(_run_on_workers, client, model), place, block_height)
+        model, scenes = _send(client, files, options), min(2 * sum(workers.values()), MOST_SCENES)
+        yield lambda large: Runner(
+            partial(_run_on_workers, client, model, large), place, block_height, scenes
+        )
 
 
 def _send(client: Any, files: ModelFiles, options: ModelOptions) -> Any:
@@ -103,13 +109,18 @@ def _send_once(client: Any, make: Callable[[], object], name: str) -> Any:
 
 
 def _run_on_workers(
-    client: Any, model: Any, pass_: Pass, boxes: Sequence[Window], on_finished: OnFinished
+    client: Any,
+    model: Any,
+    large: bool,
+    pass_: Pass,
+    boxes: Sequence[Window],
+    on_finished: OnFinished,
 ) -> TracedBlocks:
     threads = max(sum(client.nthreads().values()), 1)
     most = BLOCKS_A_TASK_WITH_PROBABILITY if pass_.keep_probability else BLOCKS_A_TASK
     size = min(max(len(boxes) // (2 * threads), 1), most)
     # As bytes, so that the scheduler does not open the scene and each task has its own.
-    task = partial(_run_task, __version__)
+    task = partial(_run_task, __version__, large)
     pickled = _send_once(client, partial(bytes, pickle.dumps(pass_)), "scene")
     started = (
         # Earlier blocks go first, also after a lost worker, since results are taken in order.
@@ -131,13 +142,13 @@ def _run_on_workers(
 
 
 def _run_task(
-    version: str, pickled: bytes, model: PackedModel, boxes: Sequence[Window]
+    version: str, large: bool, pickled: bytes, model: PackedModel, boxes: Sequence[Window]
 ) -> list[TracedBlock]:
     if version != __version__:
         raise RsisodError(f"a worker has rsisod {__version__}, not {version}: install the same")
     pass_: Pass = pickle.loads(pickled)
     try:
         # One block at a time: the worker's other threads overlap it with tasks of their own.
-        return list(run_blocks(model.unpack(), 1, pass_, boxes, on_finished=lambda _: None))
+        return list(run_blocks(model.unpack(large), 1, pass_, boxes, on_finished=lambda _: None))
     except RsisodError as error:
         raise type(error)(f"on a Dask worker, {error}") from None

@@ -81,7 +81,7 @@ class Journal:
         with writing(path):
             self._folder.mkdir(parents=True, exist_ok=True)
             if traced.block:
-                np.savez(path, **arrays, probability=traced.block.with_nan())
+                np.savez(path, **arrays, values=traced.block.values, valid=traced.block.valid)
             else:
                 np.savez_compressed(path, **arrays)
 
@@ -93,12 +93,11 @@ class Journal:
                     Pieces(box, *(arrays[f"{name}{layer}"] for name in _ARRAYS))
                     for layer in range(len(pass_.tracer.layers))
                 ]
-                probability = arrays["probability"] if pass_.keep_probability else None
+                kept = pass_.keep_probability
+                block = Block(box, arrays["values"], arrays["valid"]) if kept else None
         except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, OSError):
             return None
-        if probability is None:
-            return TracedBlock(pass_.scale, layers, None)
-        return TracedBlock(pass_.scale, layers, Block(box, probability, ~np.isnan(probability[0])))
+        return TracedBlock(pass_.scale, layers, block)
 
     def _path(self, scale: int, box: Window) -> Path:
         return self._folder / f"{scale}_{box.col_off}_{box.row_off}_{box.width}x{box.height}.npz"

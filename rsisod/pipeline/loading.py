@@ -1,7 +1,8 @@
 """A loaded model, and the choice of where it runs."""
 
-from contextlib import ExitStack
-from functools import partial
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from functools import cached_property, partial
 from pathlib import PurePath
 
 from rsisod.errors import InputError, ModelError, needs_extra
@@ -16,6 +17,7 @@ from rsisod.pipeline.blocks import Runner, run_blocks
 # Importing torch, starting CUDA and choosing kernels take some seconds. In that time a core gets
 # through about this many pixels times bytes of weights: 15 megapixels with 5 MB.
 GPU_START = 15e6 * 5e6
+LARGE = 8e6  # pixels, from which OpenVINO makes up for its start
 
 
 class LoadedModel(ExitStack):
@@ -34,7 +36,7 @@ class LoadedModel(ExitStack):
     def __init__(self, options: ModelOptions) -> None:
         super().__init__()
         self.options, self.files = options, ModelFiles(None, None)
-        self._cluster: Runner | None = None
+        self._cluster: Callable[[bool], Runner] | None = None
         self._may_move = False
         try:
             self._load()
@@ -43,16 +45,26 @@ class LoadedModel(ExitStack):
             raise
 
     def runner(self, pixels: int) -> Runner:
-        """Return what should run so many pixels. `auto` takes a GPU if its start pays."""
+        """Return what should run so many pixels. `auto` takes a GPU or OpenVINO if that pays."""
+        large = self.options.device == "auto" and pixels >= LARGE
+        if self._cluster:
+            return self._cluster(large)
         if self._may_move and (onnx := self.files.onnx):
             weights = sum(path.stat().st_size for path in ModelFiles(onnx, None).paths())
             if pixels * weights >= GPU_START * devices.allowed_cores():
                 self._may_move = False
                 if devices.installed_gpu():
                     self._open("auto")
-        runtime = self.runtime
+                    vars(self).pop("_faster", None)
+        runtime = self._faster if large else self.runtime
         run = partial(run_blocks, runtime, runtime.blocks_at_once)
-        return self._cluster or Runner(run, runtime.description, runtime.block_height)
+        return Runner(run, runtime.description, runtime.block_height, runtime.scenes_at_once)
+
+    @cached_property
+    def _faster(self) -> Runtime:
+        from rsisod.inference.runtimes.openvino_runtime import accelerated
+
+        return self.enter_context(closing(accelerated(self.runtime)))
 
     def _load(self) -> None:
         options, model = self.options, self.options.model

@@ -73,6 +73,15 @@ def plan_passes(
     ]
 
 
+def pixels_of(passes: Sequence[Pass]) -> int:
+    """Return the pixels of passes, each of which takes at least a window."""
+    total = 0
+    for each in passes:
+        least = grid.FITTED_LEAST if each.info.fits_windows else each.info.window
+        total += max(each.region.width, least) * max(each.region.height, least)
+    return total
+
+
 def open_for_model(
     source: Source, given: ReadOptions, info: ModelInfo, reporter: Reporter | None = None
 ) -> Scene:

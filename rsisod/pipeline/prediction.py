@@ -59,7 +59,7 @@ class Prediction:
         for scale, _, block in blocks:
             assert block is not None
             rows, cols = slices_of(block.window, whole[scale].window)
-            whole[scale].probability[:, rows, cols] = block.probability
+            whole[scale].values[:, rows, cols] = block.probability
             whole[scale].valid[rows, cols] = block.valid
         return cls(scene.name, scene.georef, region, passes[0].info.channels, whole)
 

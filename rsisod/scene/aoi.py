@@ -116,7 +116,8 @@ def read_aoi(aoi: LayerLike, georef: Georeference) -> Aoi:
     """
     layer = _areas(aoi)
     name = layer.attrs[_NAME]
-    polygons, crs = for_grid(layer, georef)
+    with _LOCK:  # Scenes open side by side, and share the layer.
+        polygons, crs = for_grid(layer, georef)
     if crs and crs.is_geographic and not georef.on_earth:
         raise SceneError(
             f"it has no CRS on the Earth, so {name} cannot be placed: give one with --crs"

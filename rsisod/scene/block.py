@@ -2,10 +2,19 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from rasterio.windows import Window
+
+
+def as_probability(values: NDArray[Any]) -> NDArray[np.float32]:
+    """Return a block's values from 0 to 1."""
+    return values / np.float32(255) if values.dtype == np.uint8 else values
+
+
+_STEPS = as_probability(np.arange(256, dtype=np.uint8))
 
 
 @dataclass(frozen=True)
@@ -14,18 +23,30 @@ class Block:
 
     Attributes:
         window: Where the block lies.
-        probability: C×H×W, from 0 to 1.
+        values: C×H×W probabilities, as floats from 0 to 1 or as bytes from 0 to 255.
         valid: H×W, True where a pixel has data and is inside the AOI.
     """
 
     window: Window
-    probability: NDArray[np.float32]
+    values: NDArray[Any]
     valid: NDArray[np.bool_]
+
+    @property
+    def probability(self) -> NDArray[np.float32]:
+        """The values from 0 to 1."""
+        return as_probability(self.values)
+
+    def above(self, channel: int, threshold: float) -> NDArray[np.bool_]:
+        """Mark the valid pixels whose probability in a channel is above `threshold`."""
+        level: Any = np.float32(threshold)
+        if self.values.dtype == np.uint8:
+            level = np.uint8(np.count_nonzero(level >= _STEPS) - 1)
+        return np.asarray((self.values[channel] > level) & self.valid)
 
     def crop(self, box: Window) -> "Block":
         """Return the part in `box`, which lies inside the block."""
         rows, cols = slices_of(box, self.window)
-        return Block(box, self.probability[:, rows, cols], self.valid[rows, cols])
+        return Block(box, self.values[:, rows, cols], self.valid[rows, cols])
 
     def enlarged(self, scale: int, box: Window) -> "Block":
         """Return a box of the grid that is `scale` times finer, by repeating each pixel."""
@@ -33,8 +54,8 @@ class Block:
             np.arange(*span) // scale - start
             for span, (start, _) in zip(box.toranges(), self.window.toranges(), strict=True)
         )
-        probability = self.probability.take(rows, axis=1).take(cols, axis=2)
-        return Block(box, probability, self.valid.take(rows, axis=0).take(cols, axis=1))
+        values = self.values.take(rows, axis=1).take(cols, axis=2)
+        return Block(box, values, self.valid.take(rows, axis=0).take(cols, axis=1))
 
     def with_nan(self) -> NDArray[np.float32]:
         """Return the probabilities, with NaN where they are invalid."""

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from rasterio.windows import Window
 
 Indexes = NDArray[np.intp]
 
@@ -18,6 +19,10 @@ class Patch(NamedTuple):
 
     rgb: NDArray[np.uint8]
     valid: NDArray[np.bool_]
+
+    def crop(self, window: Window) -> "Patch":
+        """Return a view of a window of it."""
+        return Patch(self.rgb[:, *window.toslices()], self.valid[window.toslices()])
 
 
 def fill_invalid(patch: Patch) -> NDArray[np.uint8]:

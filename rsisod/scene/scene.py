@@ -4,7 +4,7 @@ import hashlib
 import math
 from abc import ABC, abstractmethod
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 from uuid import uuid4
 
@@ -20,6 +20,7 @@ from rsisod.scene.georeference import Georeference, Points
 from rsisod.scene.memory import MemoryPath
 from rsisod.scene.network import is_remote
 from rsisod.scene.patch import Patch
+from rsisod.scene.quarter import FACTOR, LEAST_VALID, Quarter
 from rsisod.scene.rendering import Rendering, use_overview
 from rsisod.scene.resampling import Grid, cropped, flipped, reduced, resized, stored_window
 from rsisod.scene.sources import Source
@@ -90,9 +91,10 @@ class CoarseScene(Imagery):
         return math.ceil(self.finer.height / self.factor)
 
     def read(self, window: Window) -> Patch:
-        finer = Grid(self.finer.width, self.finer.height, self.finer.read)
-        # Nearly all, so that an outline stays out of a collar and yet ignores specks of nodata.
-        grid = reduced(finer, self.factor, least=0.9)
+        grid, factor = Grid(self.finer.width, self.finer.height, self.finer.read), self.factor
+        if factor % FACTOR == 0:
+            grid, factor = self.finer.quarter.grid(grid), factor // FACTOR
+        grid = reduced(grid, factor, LEAST_VALID)
         return (cropped(grid, self.context) if self.context else grid).read(window)
 
 
@@ -107,6 +109,7 @@ class Scene(Imagery):
         source: Where it comes from.
         georef: The working grid's place on the ground.
         native: The same for the files' own grid.
+        quarter: What it keeps of its pixels for `coarsened`.
     """
 
     source: Source
@@ -114,6 +117,7 @@ class Scene(Imagery):
     native: Georeference
     _rendering: Rendering
     _aoi: Aoi | None
+    quarter: Quarter = field(default_factory=Quarter, init=False)
 
     def close(self) -> None:
         """Close the files."""
@@ -158,7 +162,10 @@ class Scene(Imagery):
         left, top, width, height = map(int, window.flatten())
         if not (0 <= left < left + width <= grid.width and 0 <= top < top + height <= grid.height):
             raise ValueError(f"{window} is not within {grid.width} × {grid.height} pixels")
-        return grid.read(Window(left, top, width, height))
+        patch = grid.read(window := Window(left, top, width, height))
+        if scale == 1:
+            self.quarter.keep(window, patch)
+        return patch
 
     def coarsened(self, scale: int) -> Imagery:
         """Return the scene on its grid made `scale` times coarser, read from overviews if any."""
@@ -174,6 +181,8 @@ class Scene(Imagery):
                 size = (math.ceil(side / (scale // 2)) for side in (self.width, self.height))
                 finer = replace(self, georef=self.georef.resized(*size), _rendering=rendering)
                 return CoarseScene(finer, 2, aoi)
+        if scale % FACTOR == 0:
+            self.quarter.start(self.width, self.height)
         # A coarse window is many thousand pixels wide, all of which would have to be decoded.
         near = surroundings(self.region, Window(0, 0, self.width, self.height))
         return CoarseScene(self, scale, aoi, aoi and coarsened(near, scale))

@@ -33,7 +33,9 @@ def starting_point(
         network, info = _new_network(config, download)
     else:
         network, info = load_trained(trained)
-        info = replace(info, provenance=_inherited(info)).with_window(config.window)
+        # A run's ONNX file has a fixed size, and its two files must give one result.
+        info = replace(info, provenance=_inherited(info), fits_windows=False)
+        info = info.with_window(config.window)
     for size in (info.window, *config.augmentation.sizes):
         if size % network.size_multiple:
             raise InputError(f"config: size {size} must be a multiple of {network.size_multiple}")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,14 +28,14 @@ class LabelImage:
         window: Where the block lies.
         labels: 0 for background. Pixels that share an edge and a label are one object.
         channel: The index of the channel that a labelled pixel belongs to.
-        score: That channel's probability.
+        score: That channel's probability, as the block has it.
         valid: True where a pixel has data and is inside the AOI.
     """
 
     window: Window
     labels: Integers
     channel: NDArray[np.uint8]
-    score: NDArray[np.float32]
+    score: NDArray[Any]
     valid: NDArray[np.bool_]
 
 
@@ -76,7 +77,7 @@ def _find_touching(
     for number, channel in enumerate(channels, 1):
         if channel.kind == "region":
             countable &= classes != number
-    band = (block.probability[contact] > np.float32(channels[contact].threshold)) & countable
+    band = block.above(contact, channels[contact].threshold) & countable
     if not band.any():
         return None
     return np.asarray(band | (countable & _dilated(band) & _dilated(~countable & block.valid)))
@@ -84,22 +85,20 @@ def _find_touching(
 
 def _classify(
     block: Block, channels: Sequence[Channel], layer: Sequence[Kind]
-) -> tuple[NDArray[np.uint8], NDArray[np.float32]]:
+) -> tuple[NDArray[np.uint8], NDArray[Any]]:
     """Return each pixel's channel, counted from 1, and its probability."""
     own = [index for index, channel in enumerate(channels) if channel.kind in layer]
     if len(own) == 1:
-        probability = block.probability[own[0]]
-        above = (probability > np.float32(channels[own[0]].threshold)) & block.valid
-        return above * np.uint8(own[0] + 1), probability
+        above = block.above(own[0], channels[own[0]].threshold)
+        return above * np.uint8(own[0] + 1), block.values[own[0]]
     labels = np.zeros(block.valid.shape, np.uint8)
-    score = np.zeros(block.valid.shape, np.float32)
+    score = np.zeros(block.valid.shape, block.values.dtype)
     for kind in layer:
         taken = np.zeros_like(block.valid)
         for index, channel in enumerate(channels):
             if channel.kind != kind:
                 continue
-            probability = block.probability[index]
-            wins = (probability > np.float32(channel.threshold)) & block.valid
+            probability, wins = block.values[index], block.above(index, channel.threshold)
             if wins.any():
                 wins &= ~taken | (probability > score)
                 taken |= wins

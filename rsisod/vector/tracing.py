@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from rasterio.windows import Window
 
-from rsisod.scene.block import slices_of
+from rsisod.scene.block import as_probability, slices_of
 from rsisod.vector.corners import Corners, Integers, add_up
 from rsisod.vector.labelling import LabelImage
 from rsisod.vector.runs import Runs, find_runs
@@ -57,9 +57,9 @@ def trace(image: LabelImage, box: Window) -> Pieces:
 
 
 def _tally(
-    runs: Runs, mask: NDArray[np.bool_], score: NDArray[np.float32], valid: NDArray[np.bool_]
+    runs: Runs, mask: NDArray[np.bool_], score: NDArray[Any], valid: NDArray[np.bool_]
 ) -> NDArray[np.void]:
-    values, piece, length = score[mask], runs.component, runs.stop - runs.start
+    values, piece, length = as_probability(score[mask]), runs.component, runs.stop - runs.start
     offsets = np.cumsum(length) - length
     tallies = np.zeros(int(piece.max(initial=-1)) + 1, TALLY)
     totals = np.add.reduceat((values * SCORE_SCALE).astype(np.int64), offsets)

@@ -96,4 +96,4 @@ def predict_box(scene, runtime, box, **settings):
     """Return one block of a model with one channel, under other settings than its own."""
     predictor = Predictor(scene, runtime, replace(runtime.info, **settings), [0])
     block = predictor.predict(predictor.plan(box))
-    return replace(block, probability=block.probability[0])
+    return replace(block, values=block.probability[0])

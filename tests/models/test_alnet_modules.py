@@ -154,7 +154,9 @@ def test_refinement_gives_each_pixel_its_own_correction():
     corrections, expected = conv(module.correct, cbr(module.merge, detail)), np.empty((1, 8, 12))
     for row, column in np.ndindex(2, 2):
         expected[0, row::2, column::2] = corrections[2 * row + column]
-    assert_matches(module(batch(features), batch(image)), expected)
+    logits = noise(1, 2, 3)
+    found = module(batch(features), batch(image), batch(logits))
+    assert_matches(found, resize(logits, 8, 12) + expected)
 
 
 def test_the_modules_are_wired_as_in_the_paper():

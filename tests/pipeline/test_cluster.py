@@ -62,6 +62,9 @@ def test_workers_give_the_local_result_even_if_one_is_lost(tmp_path, monkeypatch
         rsisod.detect(lazy.values, **place, **options).assign(scene=local.scene), local
     )
 
+    small = [write_scene(f"small-{n}.tif", blobs(50, 60, seed=n)) for n in range(8)]
+    assert_same_objects(rsisod.detect(small, **options), rsisod.detect(small, model="model.onnx"))
+
     write_scene("moved.tif", blobs(40, 40))
     with pytest.raises(InputError, match=r"on a Dask worker, .*moved.tif does not exist"):
         rsisod.detect("moved.tif", **options, reporter=At(0, (tmp_path / "moved.tif").unlink))

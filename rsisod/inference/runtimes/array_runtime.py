@@ -1,12 +1,12 @@
 """Models that take and return arrays on the host, whoever made them."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 from threading import Event
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,12 +25,42 @@ from rsisod.models.deepness import Hints
 from rsisod.models.metadata import INPUTS, RGB, Input, ModelInfo
 
 FREE_WINDOW = 512  # for a model that states no size
+MOST_SCENES = 16  # Beyond these, Python itself is the limit.
+
+T = TypeVar("T")
 
 
-class ArrayRuntime(Runtime):
+class StreamRuntime(Runtime):
+    """Runs windows side by side on the host, each on a thread of its own."""
+
+    def _start_streams(self, streams: int) -> None:
+        # Many channels wait to be blended as bytes, in a quarter of the memory.
+        self.certain = 255 if len(self.info.channels) > 1 else 1
+        self.scenes_at_once = min(streams + 1, MOST_SCENES)
+        self._streams = ThreadPoolExecutor(streams, thread_name_prefix="rsisod-model")
+
+    def _each(self, infer: Callable[[int], T], starts: range, stop: Event | None) -> list[T]:
+        def unless_stopped(start: int) -> T:
+            if stop and stop.is_set():
+                raise CancelledError
+            return infer(start)
+
+        return list(self._streams.map(unless_stopped, starts))
+
+    def blank(self, *shape: int) -> Map:
+        return np.zeros(shape, np.float32 if self.certain == 1 else np.uint8)
+
+    def close(self) -> None:
+        self._streams.shutdown()
+
+
+class ArrayRuntime(StreamRuntime):
     """Gives a model its input as it wants it, and turns what comes back into probabilities.
 
     A subclass calls `_describe`, makes the model ready for `_call`, and then calls `_start`.
+
+    Attributes:
+        output: How the model's output is read.
     """
 
     _name: str
@@ -61,11 +91,9 @@ class ArrayRuntime(Runtime):
 
     def _start(self, streams: int, output: Output | None = None) -> None:
         """Start the threads. Without a known `output`, first try the model on a window."""
-        self._output = output or self._try()
-        self.margin = self._output.margin
-        # Many channels wait to be blended as bytes, in a quarter of the memory.
-        self.certain = 255 if len(self.info.channels) > 1 else 1
-        self._streams = ThreadPoolExecutor(streams, thread_name_prefix="rsisod-model")
+        self.output = output or self._try()
+        self.margin = self.output.margin
+        self._start_streams(streams)
 
     def _try(self) -> Output:
         info, hints = self.info, self._hints
@@ -82,24 +110,14 @@ class ArrayRuntime(Runtime):
         return output
 
     def run(self, windows: Sequence[NDArray[np.uint8]], stop: Event | None = None) -> list[Map]:
-        def run_batch(start: int) -> Map:
-            if stop and stop.is_set():
-                raise CancelledError
-            return self._infer(windows[start : start + self._batch])
-
-        batches = self._streams.map(run_batch, range(0, len(windows), self._batch))
+        starts = range(0, len(windows), self._batch)
+        batches = self._each(lambda at: self._infer(windows[at : at + self._batch]), starts, stop)
         return [map_ for batch in batches for map_ in batch]
 
-    def blank(self, *shape: int) -> Map:
-        return np.zeros(shape, np.float32 if self.certain == 1 else np.uint8)
-
-    def close(self) -> None:
-        self._streams.shutdown()
-
     def _infer(self, windows: Sequence[NDArray[np.uint8]]) -> Map:
-        (raw,) = self._outputs(windows, self._output.index)
+        (raw,) = self._outputs(windows, self.output.index)
         with self._naming_the_model():
-            maps = self._output.decode(raw, self.info.window)[: len(windows)]
+            maps = self.output.decode(raw, windows[0].shape[1:])[: len(windows)]
         # Always a copy: maps that live long would fragment ONNX Runtime's arena.
         if self.certain == 1:
             return maps.clip(0, 1)

@@ -26,6 +26,7 @@ class Runtime(ABC):
         info: The model's defaults, with the window that it runs at.
         description: Where it runs, for people.
         blocks_at_once: How many blocks must be under way to keep it busy.
+        scenes_at_once: The same for small scenes.
         block_height: Rows of a block that give it enough windows at a time.
         certain: The value in its maps that stands for a probability of 1.
         margin: The pixels on each side of a window that its maps leave out.
@@ -36,6 +37,7 @@ class Runtime(ABC):
     info: ModelInfo
     description: str
     blocks_at_once = 2
+    scenes_at_once = 1
     block_height = 512
     certain = 1
     margin = 0

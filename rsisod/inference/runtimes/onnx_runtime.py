@@ -74,7 +74,7 @@ class OnnxRuntime(ArrayRuntime):
     def __init__(
         self, path: Path, *, cores: int, cuda: bool, window: int | None, model_input: str | None
     ) -> None:
-        self._path, self._name = path, str(path)
+        self.path, self._name, self.cores, self.on_cpu = path, str(path), cores, not cuda
         self._session = self._open(None, cuda=False, threads=1)
         metadata = self._session.get_modelmeta().custom_metadata_map
         stored = ModelInfo.from_metadata(metadata, path)
@@ -90,7 +90,8 @@ class OnnxRuntime(ArrayRuntime):
         self._batch, side = _fixed(axes.get("N")) or 1, self.info.window
         streams = math.ceil(cores / math.ceil((side / STREAM_WINDOW) ** 2))
         sizes = {"N": self._batch, "C": self.info.input.count, "H": side, "W": side}
-        free = {name: sizes[axis] for axis, name in axes.items()}
+        varying = "HW" if self.info.fits_windows else ""
+        free = {name: sizes[axis] for axis, name in axes.items() if axis not in varying}
         self._session = self._open(free, cuda, threads=cores - streams + 1)
         if CUDA in self._session.get_providers():
             streams, self.description = 2, "CUDA (ONNX Runtime)"
@@ -100,6 +101,7 @@ class OnnxRuntime(ArrayRuntime):
             self.description = f"the CPU (ONNX Runtime, {cores} core{'s' * (cores > 1)})"
         self.blocks_at_once = 2 + cores // 8
         self._output_names = [output.name for output in self._session.get_outputs()]
+        self.streams = streams
         self._start(streams, self._own_output(stored))
 
     def _call(self, images: NDArray[np.float32], index: int | None) -> list[NDArray[Any]]:
@@ -117,10 +119,10 @@ class OnnxRuntime(ArrayRuntime):
         self, sizes: dict[object, int] | None, cuda: bool, threads: int
     ) -> onnxruntime.InferenceSession:
         try:
-            return open_session(self._path, sizes, threads, cuda)
+            return open_session(self.path, sizes, threads, cuda)
         except Exception as error:
             raise ModelError(
-                f"{self._path} is not a usable ONNX model: export it again ({error})"
+                f"{self.path} is not a usable ONNX model: export it again ({error})"
             ) from error
 
     def _read_input(self, stored: ModelInfo | None) -> dict[str, object]:
@@ -149,12 +151,12 @@ class OnnxRuntime(ArrayRuntime):
         sides = {side for side in (_fixed(axes["H"]), _fixed(axes["W"])) if side}
         if len(sides) > 1:
             raise ModelError(
-                f"{self._path} has an input of shape {shape_text([*axes.values()])}, and windows "
+                f"{self.path} has an input of shape {shape_text([*axes.values()])}, and windows "
                 "are square: export it with equal or free height and width"
             )
         side = max(sides, default=None)
         if side and window not in (None, side):
-            raise ModelError(f"{self._path} only takes {side} px windows: leave --window out")
+            raise ModelError(f"{self.path} only takes {side} px windows: leave --window out")
         return side
 
     def _own_output(self, stored: ModelInfo | None) -> Output | None:
@@ -165,7 +167,7 @@ class OnnxRuntime(ArrayRuntime):
         count, declared = _fixed(shape[1]) or 0, len(stored.channels)
         if count - declared not in (0, 1):  # an export for Deepness has a background first
             return None
-        return Output(tuple(range(count - declared, count)), count, self.info.window)
+        return Output(tuple(range(count - declared, count)), count)
 
 
 def _fixed(dimension: object) -> int | None:

@@ -36,7 +36,6 @@ class Output:
     Attributes:
         keep: The channels, or class numbers, that are no background.
         count: How many channels it has.
-        side: Its height and width.
         index: Its place among the model's outputs.
         values: What it holds.
         channels_last: Whether the channel axis, if it has one, follows the rows and columns.
@@ -47,7 +46,6 @@ class Output:
 
     keep: tuple[int, ...]
     count: int
-    side: int
     index: int = 0
     values: Values = "probabilities"
     channels_last: bool = False
@@ -55,9 +53,10 @@ class Output:
     stride: int = 1
     classes: int = 0
 
-    def decode(self, raw: NDArray[Any], window: int) -> NDArray[np.float32]:
-        """Return a batch's N×C×H×W probabilities, for the window less its margin."""
-        maps = _channels_first(raw, self.count, self.side, self.channels_last)
+    def decode(self, raw: NDArray[Any], window: tuple[int, ...]) -> NDArray[np.float32]:
+        """Return a batch's N×C×H×W probabilities, for windows of this shape less the margin."""
+        sides = tuple(math.ceil(side / self.stride) - 2 * self.margin for side in window)
+        maps = _channels_first(raw, self.count, sides, self.channels_last)
         if self.values == "class numbers":
             if maps.max() >= self.classes:
                 raise UnreadableError(
@@ -68,7 +67,7 @@ class Output:
             maps = maps == np.reshape(self.keep, (-1, 1, 1))
         maps = maps.astype(np.float32, copy=False)
         if self.stride > 1:
-            maps = _enlarged(_enlarged(maps, window, axis=2), window, axis=3)
+            maps = _enlarged(_enlarged(maps, window[0], axis=2), window[1], axis=3)
         if self.values == "softmax logits":
             maps = np.exp(maps - maps.max(axis=1, keepdims=True))
             maps /= maps.sum(axis=1, keepdims=True)
@@ -129,7 +128,7 @@ def interpret(
         raise UnreadableError(f"turns {window}×{window} pixels into {shapes}, which is no map")
     index = max(forms, key=lambda i: (forms[i][1], outputs[i].dtype.kind == "f"))
     count, side, channels_last = forms[index]
-    maps = _channels_first(outputs[index], count, side, channels_last)
+    maps = _channels_first(outputs[index], count, (side, side), channels_last)
     if np.isnan(maps).any():
         raise UnreadableError("gives NaN on a trial window")
     values: Values = "probabilities"
@@ -146,8 +145,9 @@ def interpret(
     keep = _foreground(classes, names, declared, exclusive)
     stride = _stride(window, side)
     margin = (window - side) // 2 if stride == 1 else 0
-    output = Output(keep, count, side, index, values, channels_last, margin, stride, classes)
-    output.decode(outputs[index], window)  # What fails on the trial is refused before any scene.
+    output = Output(keep, count, index, values, channels_last, margin, stride, classes)
+    # What fails on the trial is refused before any scene.
+    output.decode(outputs[index], (window, window))
     return output
 
 
@@ -195,13 +195,18 @@ def _stride(window: int, side: int) -> int:
     return next((n for n in range(2, MAX_STRIDE + 1) if math.ceil(window / n) == side), 0)
 
 
-def _channels_first(raw: NDArray[Any], count: int, side: int, last: bool) -> NDArray[Any]:
-    sides = raw.shape[-3:-1] if last else raw.shape[-2:]
-    if sides != (side, side) or raw.size % (count * side**2):
-        raise UnreadableError(f"gives {shape_text(raw.shape)} in place of {count}×{side}×{side}")
+def _channels_first(
+    raw: NDArray[Any], count: int, sides: tuple[int, ...], last: bool
+) -> NDArray[Any]:
+    if (raw.shape[-3:-1] if last else raw.shape[-2:]) != sides or raw.size % (
+        count * math.prod(sides)
+    ):
+        raise UnreadableError(
+            f"gives {shape_text(raw.shape)} in place of {shape_text([count, *sides])}"
+        )
     if last:
-        return raw.reshape(-1, side, side, count).transpose(0, 3, 1, 2)
-    return raw.reshape(-1, count, side, side)
+        return raw.reshape(-1, *sides, count).transpose(0, 3, 1, 2)
+    return raw.reshape(-1, count, *sides)
 
 
 def _foreground(

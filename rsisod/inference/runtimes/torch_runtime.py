@@ -25,8 +25,8 @@ USABLE = 0.85  # of the free memory, since torch's allocator leaves gaps
 class TorchRuntime(Runtime):
     """Runs a network in batches, and keeps its maps on the device until they are blended.
 
-    Pixels travel as uint8. On CUDA the network runs in half precision and every batch has one
-    size, so that a window's result does not depend on the windows beside it.
+    Pixels travel as uint8. On CUDA the network runs in half precision and every batch of whole
+    windows has one size, so that a window's result does not depend on the windows beside it.
 
     Attributes:
         batch_size: Windows in a batch; it halves whenever the device runs out of memory.
@@ -47,7 +47,7 @@ class TorchRuntime(Runtime):
             self.memory = MemoryBudget(int(USABLE * free) - pixels * BYTES_PER_PIXEL)
             self.description = f"{torch.cuda.get_device_name(self._device)} (torch, half precision)"
             # A GPU outruns one reading thread many times over.
-            self.blocks_at_once = min(max(allowed_cores(), 3), 16)
+            self.blocks_at_once = self.scenes_at_once = min(max(allowed_cores(), 3), 16)
             self.block_height = 1024
         elif self._device.type == "mps":
             self.description = "the Apple GPU (torch)"
@@ -73,7 +73,8 @@ class TorchRuntime(Runtime):
     def run_batch(self, pixels: Tensor) -> Sequence[Tensor]:
         """Return one batch's maps, or none after halving `batch_size`. For one thread only."""
         try:
-            if self._cuda:
+            # A scene has few fitted windows, too few to record.
+            if self._cuda and pixels.shape[2:] == (self.info.window,) * 2:
                 return self._replay(pixels).unbind()
             return self._forward(pixels.to(self._device)).unbind()
         except RuntimeError as error:
