@@ -1,31 +1,42 @@
 """The scenes and the trivial model that the speed benchmarks make for themselves."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 
+import geopandas
 import numpy as np
 import onnx.parser
 import rasterio
+import shapely
 from affine import Affine
 from numpy.typing import NDArray
+from PIL import Image
 from rasterio.windows import Window
 
+from rsisod.datasets.coco import CocoAnnotations, read_coco
 from rsisod.scene import open_scene
 
 SAMPLE_TILE = Path(__file__).parents[1] / "sample_tiles" / "rotterdam_tanks.tif"
 TILE = 512
+AIRPORT = 2560  # pixels a side
 
 
 def write_scene(
-    path: Path, side: int, draw: Callable[[range], NDArray[np.uint8]], tiled: bool = True
+    path: Path,
+    side: int,
+    draw: Callable[[range], NDArray[np.uint8]],
+    tiled: bool = True,
+    height: int | None = None,
 ) -> Path:
-    """Write a square 0.5 m RGB GeoTIFF, compressed with deflate; `draw` makes a range of rows."""
+    """Write a 0.5 m RGB GeoTIFF, compressed with deflate; `draw` makes a range of rows."""
+    height = height or side
     with rasterio.open(
         path,
         "w",
         "GTiff",
         width=side,
-        height=side,
+        height=height,
         count=3,
         dtype="uint8",
         crs="EPSG:32631",
@@ -36,8 +47,8 @@ def write_scene(
         bigtiff="yes",
         **({"tiled": True, "blockxsize": TILE, "blockysize": TILE} if tiled else {}),
     ) as scene:
-        for top in range(0, side, TILE):
-            rows = range(top, min(top + TILE, side))
+        for top in range(0, height, TILE):
+            rows = range(top, min(top + TILE, height))
             scene.write(draw(rows), window=Window(0, top, side, len(rows)))
     return path
 
@@ -77,3 +88,63 @@ def red_channel_model(path: Path) -> Path:
     """)
     onnx.save(model, path)
     return path
+
+
+def _airports(split: str) -> CocoAnnotations:
+    return read_coco(Path(os.environ["RSISOD_DATA"], "real-scenes", split, "airports"))
+
+
+def airports(path: Path, split: str, side: int | None = None) -> Path:
+    """Write the benchmark's six airports, three across and two down, or a `side` of the first."""
+    pictures = [np.asarray(Image.open(image.path)) for image in _airports(split).images]
+    rgb = np.vstack([np.hstack(pictures[:3]), np.hstack(pictures[3:])]).transpose(2, 0, 1)
+    if side:
+        left, top = _corner(split, side)
+        rgb = rgb[:, top : top + side, left : left + side]
+    return write_scene(path, rgb.shape[2], lambda rows: rgb[:, rows], height=rgb.shape[1])
+
+
+def _corner(split: str, side: int) -> NDArray[np.int_]:
+    """Return the top left of the square round the first airport's aircraft."""
+    middle = np.median([item.bounds[:2] for item in _airports(split).images[0].objects], axis=0)
+    return (middle - side / 2).clip(0, AIRPORT - side).astype(int)
+
+
+def aircraft(scene: Path, split: str) -> geopandas.GeoSeries:
+    """Return the boxes of the aircraft in what `airports` wrote."""
+    with rasterio.open(scene) as file:
+        origin = _corner(split, file.width) if file.width < AIRPORT else 0
+        bounds = [
+            np.add(item.bounds, np.tile(AIRPORT * np.array([place % 3, place // 3]) - origin, 2))
+            for place, image in enumerate(_airports(split).images)
+            for item in image.objects
+        ]
+        boxes = geopandas.GeoSeries(shapely.box(*np.transpose(bounds)), crs=file.crs)
+        inside = boxes[boxes.within(shapely.box(0, 0, file.width, file.height))]
+        return inside.affine_transform(file.transform.to_shapely())
+
+
+def chips(folder: Path, count: int) -> Path:
+    """Write JPEGs of 256 pixels, cut from the test split's airports at seeded places."""
+    folder.mkdir()
+    rng, pictures = np.random.default_rng(0), [Image.open(i.path) for i in _airports("test").images]
+    for number, corner in enumerate(rng.integers(0, AIRPORT - 256, (count, 2))):
+        pictures[number % 6].crop((*corner, *corner + 256)).save(folder / f"{number:04}.jpg")
+    return folder
+
+
+def box_lattice(count: int) -> geopandas.GeoSeries:
+    """Return squares of 12 m, 20 m apart."""
+    x, y = 20 * np.array(np.divmod(np.arange(count), 300)) + [[500_000], [5_700_000]]
+    return geopandas.GeoSeries(shapely.box(x, y, x + 12, y + 12), crs=32631)
+
+
+def boxes_on(scene: Path, count: int, seed: int) -> geopandas.GeoSeries:
+    """Return boxes of 30 to 150 pixels at random places."""
+    rng = np.random.default_rng(seed)
+    with rasterio.open(scene) as file:
+        corners = rng.uniform(0, min(file.shape) - 150, (count, 2))
+        boxes = shapely.box(*corners.T, *(corners + rng.uniform(30, 150, (count, 2))).T)
+        return geopandas.GeoSeries(boxes, crs=file.crs).affine_transform(
+            file.transform.to_shapely()
+        )

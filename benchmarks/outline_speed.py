@@ -7,22 +7,15 @@ prompt on it lies at a new place, so that its pixels come from the file.
 """
 
 import argparse
-import json
 import statistics
-import subprocess
 import tempfile
-import time
-from collections.abc import Callable
 from contextlib import closing
 from functools import partial
 from pathlib import Path
 
-import geopandas
 import numpy as np
-import rasterio
-import shapely
-from made_inputs import SAMPLE_TILE, harbour
-from processes import RSISOD, measure
+from made_inputs import SAMPLE_TILE, boxes_on, harbour
+from processes import RSISOD, Engine, measure, timed
 
 import rsisod
 from rsisod.interactive.outliner import Outliner
@@ -31,37 +24,10 @@ from rsisod.models.locate import OUTLINE_MODEL
 REQUESTS = 30
 
 
-def boxes_on(scene: Path, count: int, seed: int) -> geopandas.GeoSeries:
-    """Return boxes of 30 to 150 pixels at random places."""
-    rng = np.random.default_rng(seed)
-    with rasterio.open(scene) as file:
-        corners = rng.uniform(0, min(file.shape) - 150, (count, 2))
-        boxes = shapely.box(*corners.T, *(corners + rng.uniform(30, 150, (count, 2))).T)
-        return geopandas.GeoSeries(boxes, crs=file.crs).affine_transform(
-            file.transform.to_shapely()
-        )
-
-
-def timed(action: Callable[[], object]) -> float:
-    started = time.perf_counter()
-    action()
-    return time.perf_counter() - started
-
-
 def serve(scene: Path, model: str) -> None:
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen([*RSISOD, "serve"], text=True, **pipes) as process:
-
-        def ask(method: str, **params: object) -> None:
-            params |= {"scene": str(scene), "options": {"model": model}}
-            request = {"id": 1, "method": method, "params": params}
-            print(json.dumps(request), file=process.stdin, flush=True)
-            while not (line := json.loads(process.stdout.readline())).keys() & {"result", "error"}:
-                pass
-            if "error" in line and "stands out" not in line["error"]["message"]:
-                raise SystemExit(line["error"]["message"])
-
-        print(f"  serve, from its start to the answer to open: {timed(partial(ask, 'open')):.2f} s")
+    with closing(Engine()) as engine:
+        ask = partial(engine.ask, scene=str(scene), options={"model": model})
+        print(f"  serve, the answer to open: {timed(partial(ask, 'open')):.2f} s")
         boxes, points = boxes_on(scene, REQUESTS, 1), boxes_on(scene, REQUESTS, 2).centroid
         for name, prompts in {"box": boxes, "click": points}.items():
             times = [1000 * timed(partial(ask, "outline", geometry=each.wkt)) for each in prompts]

@@ -22,6 +22,7 @@ from rasterio.features import rasterize
 import rsisod
 from rsisod.datasets.catalog import find_pairs
 from rsisod.options import DEFAULT_MODEL
+from rsisod.pipeline import loading
 
 PARTS = ("objects", "lakes", "prairie", "empty", "saliency")
 
@@ -106,7 +107,10 @@ def main() -> None:
     parser.add_argument("--model", default=DEFAULT_MODEL)
     parser.add_argument("--split", choices=["validation", "test"], default="validation")
     parser.add_argument("--device", default="auto")
+    parser.add_argument("--as-large", action="store_true", help="run all as a large job would run")
     args = parser.parse_args()
+    if args.as_large:
+        loading.LARGE = 0
     if unknown := set(args.parts) - set(PARTS):
         parser.error(f"no such part: {', '.join(unknown)}")
     benchmark = Benchmark(args.model, args.split, args.device)

@@ -55,8 +55,8 @@ class _HalfScene(Scene):
 
     half: HalfPlane
 
-    def read(self, window: Window, scale: int = 1) -> Patch:
-        rgb, valid = super().read(window, scale)
+    def _read(self, window: Window, scale: int) -> Patch:
+        rgb, valid = super()._read(window, scale)
         rows, cols = (scale * (np.arange(*span) + 0.5) for span in window.toranges())
         distance = np.add.outer(self.half.down * rows, self.half.across * cols) + self.half.offset
         valid = valid & (distance > (scale - 1) / math.sqrt(2))  # All of a coarse pixel's parts.
@@ -124,7 +124,7 @@ def spread_windows(
 def _one_side(dataset: LabelledScene, half: HalfPlane) -> LabelledScene:
     """Return the data set that shows nothing of the other side of a line."""
     scene = dataset.scene
-    parts = {field.name: getattr(scene, field.name) for field in fields(Scene)}
+    parts = {field.name: getattr(scene, field.name) for field in fields(Scene) if field.init}
     return dataset.clip(half.polygon(scene.width + scene.height), _HalfScene(**parts, half=half))
 
 

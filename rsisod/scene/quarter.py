@@ -1,9 +1,11 @@
 """A scene at a quarter of its resolution, which spares the coarse passes decoding it again."""
 
 import math
+from threading import Lock
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from rasterio.windows import Window
 
 from rsisod.scene.block import coarsened
@@ -13,34 +15,38 @@ from rsisod.scene.resampling import Grid, reduced
 FACTOR = 4
 # Nearly all, so that an outline stays out of a collar and yet ignores specks of nodata.
 LEAST_VALID = 0.9
-_MOST_PIXELS = 2**24  # five bytes each; a scene of up to 16,384² pixels
+_MOST_PIXELS = 16_384**2  # of which 84 MB are kept
 
 
 class Quarter:
     """Keeps what passes by of a scene, reduced. What it gives never depends on what it has kept."""
 
     def __init__(self) -> None:
-        self._kept: tuple[Patch, Any] | None = None
+        self._size: tuple[int, int] | None = None
+        self._kept: tuple[Patch, NDArray[np.bool_]] | None = None
+        self._lock = Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Quarter, ()
 
     def start(self, width: int, height: int) -> None:
         """Keep from now on, if a scene of this size fits."""
-        shape = math.ceil(height / FACTOR), math.ceil(width / FACTOR)
-        if self._kept is None and math.prod(shape) <= _MOST_PIXELS:
+        if width * height <= _MOST_PIXELS:
             self._size = width, height
-            patch = Patch(np.zeros((3, *shape), np.uint8), np.zeros(shape, bool))
-            self._kept = patch, np.zeros(shape, bool)
 
     def keep(self, window: Window, patch: Patch) -> None:
         """Take a window of the scene, unless it cuts through the reduced pixels."""
-        if self._kept is None:
+        if self._size is None:
             return
-        (rgb, valid), known = self._kept
         spans = zip(window.toranges(), self._size[::-1], strict=True)
         if any(start % FACTOR or (stop % FACTOR and stop < end) for (start, stop), end in spans):
             return
+        with self._lock:
+            if self._kept is None:
+                shape = [math.ceil(side / FACTOR) for side in self._size[::-1]]
+                empty = Patch(np.zeros((len(patch.rgb), *shape), np.uint8), np.zeros(shape, bool))
+                self._kept = empty, np.zeros(shape, bool)
+        (rgb, valid), known = self._kept
         place = coarsened(window, FACTOR).toslices()
         if not known[place].all():
             whole = Grid(window.width, window.height, patch.crop)

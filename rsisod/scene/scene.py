@@ -155,17 +155,21 @@ class Scene(Imagery):
             SceneError: A file is damaged or can no longer be reached.
             ValueError: The window is empty or reaches outside the grid.
         """
+        window = Window(*map(int, window.flatten()))
+        patch = self._read(window, scale)
+        if scale == 1:
+            self.quarter.keep(window, patch)
+        return patch
+
+    def _read(self, window: Window, scale: int) -> Patch:
         extent = self._rendering.raster.extent
         stored = Grid(extent.width, extent.height, self._rendering.read)
         upright = flipped(stored) if self.native.mirrored else stored
         grid = reduced(resized(upright, self.width, self.height), scale)
-        left, top, width, height = map(int, window.flatten())
+        left, top, width, height = window.flatten()
         if not (0 <= left < left + width <= grid.width and 0 <= top < top + height <= grid.height):
             raise ValueError(f"{window} is not within {grid.width} × {grid.height} pixels")
-        patch = grid.read(window := Window(left, top, width, height))
-        if scale == 1:
-            self.quarter.keep(window, patch)
-        return patch
+        return grid.read(window)
 
     def coarsened(self, scale: int) -> Imagery:
         """Return the scene on its grid made `scale` times coarser, read from overviews if any."""

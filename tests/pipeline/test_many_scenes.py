@@ -1,6 +1,7 @@
 """Small scenes run side by side, and give what they give one at a time."""
 
 import threading
+from dataclasses import fields
 from unittest import mock
 
 import numpy as np
@@ -10,9 +11,12 @@ import shapely
 from rasterio.windows import Window
 
 import rsisod
+from rsisod.datasets.holdout import HalfPlane, _HalfScene
 from rsisod.pipeline import scenes
 from rsisod.scene import open_scene
+from rsisod.scene.extra_bands import with_extra_bands
 from rsisod.scene.raster import Raster
+from tests.fewshot.scenes import write
 from tests.inference.helpers import At, Messages, assert_same_objects, blobs, write_scene
 
 
@@ -77,3 +81,18 @@ def test_coarse_passes_use_what_was_read_and_give_the_same_pixels(tmp_path):
             for ours, expected in zip(found, fresh.read(whole), strict=True):
                 np.testing.assert_array_equal(ours, expected)
             assert found.rgb.max() > 50
+
+
+def test_what_is_kept_has_every_band_and_nothing_of_the_ground_that_is_held_out(tmp_path):
+    path = write(
+        tmp_path / "scene.tif", np.full((4, 64, 64), 90, "uint8"), ("red", "green", "blue", "nir")
+    )
+    with open_scene(path) as scene:
+        wide = with_extra_bands(scene, [(0, 255)])
+        parts = {field.name: getattr(wide, field.name) for field in fields(wide) if field.init}
+        half = _HalfScene(**parts, half=HalfPlane(across=1, down=0, offset=-32))
+        coarse = half.coarsened(4)
+        half.read(half.region)
+        rgb, valid = coarse.read(Window(0, 0, 16, 16))
+    assert valid[0].tolist() == [False] * 8 + [True] * 8
+    assert rgb[:, 0, -1].tolist() == [90] * 4
