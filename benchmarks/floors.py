@@ -61,9 +61,9 @@ def plain_read(path: object) -> float:
 
 
 def plain_write(raster: Path, copy: Path) -> float:
-    """Time GDAL writing a COG of the same pixels."""
-    options = {"compress": "deflate", "level": 1, "predictor": "yes", "num_threads": "all_cpus"}
-    return timed(partial(rasterio.shutil.copy, raster, copy, driver="COG", **options))
+    """Time GDAL copying a raster and its overviews."""
+    options = {"compress": "deflate", "zlevel": 1, "tiled": True, "num_threads": "all_cpus"}
+    return timed(partial(rasterio.shutil.copy, raster, copy, copy_src_overviews=True, **options))
 
 
 def geopandas_write(objects: geopandas.GeoDataFrame, path: Path) -> float:

@@ -20,6 +20,7 @@ import rasterio
 import rasterio.shutil
 from affine import Affine
 from rasterio._err import CPLE_BaseError
+from rasterio.enums import Resampling
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.windows import Window, subdivide, union
 
@@ -30,13 +31,21 @@ from rsisod.output.staging import staged_file, writing
 from rsisod.paths import StrPath
 from rsisod.scene import Block, Georeference
 from rsisod.scene.block import coarsened
-from rsisod.scene.gdal import CACHE_BYTES, display_name, open_dataset, reading
+from rsisod.scene.gdal import CACHE_BYTES, display_name, has_mask_band, open_dataset, reading
 
 TAG = "RSISOD_SALIENCY"
 TILE = 512
 BLOCK = 1024
 LARGEST_WHOLE = 2**26  # pixels; of a larger grid, only the part that was searched is stored
 SIDECARS = (".aux.xml", ".ovr", ".msk")
+_LAYOUT = {
+    "tiled": True,
+    "blockxsize": TILE,
+    "blockysize": TILE,
+    "sparse_ok": True,
+    "interleave": "band",
+}
+_READ_CACHE = 3 * CACHE_BYTES  # holds the tiles that a block and its margin share with the next
 _FAILURES = (RasterioError, CPLE_BaseError)
 
 
@@ -117,14 +126,13 @@ class ProbabilityWriter(ExitStack):
         self._region: Window | None = None
         self._valid_values = 0
         grid = {"width": georef.width, "height": georef.height, **georef.profile()}
-        layout = {"tiled": True, "blockxsize": TILE, "blockysize": TILE, "sparse_ok": True}
         bands = {"count": max(record.bands.values()), "dtype": "float32", "nodata": np.nan}
-        packing = {"compress": "zstd", "zstd_level": 1, "bigtiff": "yes", "interleave": "band"}
+        packing = {"compress": "zstd", "zstd_level": 1, "bigtiff": "yes"}
         with ExitStack() as stack:
             self._staged = stack.enter_context(staged_file(self._path, overwrite, SIDECARS))
             self._draft = self._staged.with_name("draft.tif")
             with writing(self._path, *_FAILURES):
-                _open(self._draft, "w", **grid, **layout, **bands, **packing).close()
+                _open(self._draft, "w", **grid, **_LAYOUT, **bands, **packing).close()
             self.push(stack.pop_all())
 
     def write(self, block: Block, scale: int = 1) -> None:
@@ -142,11 +150,17 @@ class ProbabilityWriter(ExitStack):
 
     def finish(self) -> None:
         """Build the raster, once every block is stored."""
-        with writing(self._path, *_FAILURES), rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES):
+        with (
+            writing(self._path, *_FAILURES),
+            rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES, GDAL_NUM_THREADS="ALL_CPUS"),
+        ):
             with _open(self._draft, "r+") as draft:
                 self._describe(draft)
                 if draft.count > 1:
                     self._add_first_band(draft)
+                levels = math.ceil(math.log2(max(draft.shape) / TILE))
+                if levels > 0:
+                    draft.build_overviews([2 << n for n in range(levels)], Resampling.average)
             self._convert()
             self._verify()
             self._draft.unlink()
@@ -174,15 +188,17 @@ class ProbabilityWriter(ExitStack):
                 draft.write(np.maximum(np.fmax.reduce(values), values[0]), 1, window=box)
 
     def _convert(self) -> None:
+        # Before GDAL 3.11 the COG driver mixes the bands, which doubles the size and the time.
         rasterio.shutil.copy(
             self._draft,
             self._staged,
-            driver="COG",
+            driver="GTiff",
+            copy_src_overviews=True,
+            **_LAYOUT,
             compress="deflate",
-            level=1,
-            predictor="yes",
-            resampling="average",
-            sparse_ok=True,
+            zlevel=1,
+            # Several channels come in 256 steps, which repeat more than their differences do.
+            predictor=3 if len(self._record.channels) == 1 else 1,
             bigtiff="if_safer",
             num_threads="all_cpus",
         )
@@ -239,9 +255,10 @@ class ProbabilityRaster:
         bands = self.record.bands_at(scale)
         with reading(self._path):
             values = self._dataset.read(bands, window=window, out_dtype="float32")
-            valid = self._dataset.read_masks(bands[0], window=window)[::scale, ::scale] > 0
-        values = values[:, ::scale, ::scale]
-        valid &= ~np.isnan(values[0])
+            values = values[:, ::scale, ::scale]
+            valid = ~np.isnan(values[0])
+            if has_mask_band(self._dataset, 1) or not math.isnan(self._dataset.nodata or 0):
+                valid &= self._dataset.read_masks(bands[0], window=window)[::scale, ::scale] > 0
         if (((values < 0) | (values > 1)) & valid).any():
             raise SceneError(_not_probabilities(self._name))
         return Block(box, values, valid)
@@ -255,7 +272,11 @@ def open_probabilities(path: StrPath) -> Iterator[ProbabilityRaster]:
         SceneError: It cannot be read, or holds something else.
     """
     path = os.fspath(path)
-    with closing(open_dataset(path)) as dataset:
+    with (
+        rasterio.Env(GDAL_NUM_THREADS="ALL_CPUS"),
+        closing(open_dataset(path)) as dataset,
+        rasterio.Env(GDAL_CACHEMAX=_READ_CACHE),
+    ):
         with reading(path):
             raster = ProbabilityRaster(dataset, path)
         yield raster
