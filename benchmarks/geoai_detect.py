@@ -11,17 +11,18 @@ from geoai.utils import raster_to_vector
 from rsisod.models.file import read_model
 
 
-def main(model: str, scene: str, mask: str, out: str, overlap: str) -> None:
+def main(model: str, scene: str, mask: str, out: str, *window_and_overlap: str) -> None:
     network, info = read_model(model)
+    classes = [index for index, channel in enumerate(info.channels) if channel.class_name]
     started = time.perf_counter()
     predict_geotiff(
         torch.nn.Sequential(network, torch.nn.Sigmoid()),
         scene,
         mask,
-        tile_size=info.window,
-        overlap=int(overlap),
+        *map(int, window_and_overlap),
+        num_classes=len(info.channels),
         # A mask of bytes is the quickest thing for geoai to write and trace.
-        postprocess_fn=lambda probability: (probability > 0.5).astype(np.uint8),
+        postprocess_fn=lambda maps: (maps[classes].max(axis=0) > 0.5).astype(np.uint8),
         output_dtype="uint8",
         output_nodata=0,
         device="cpu",

@@ -2,33 +2,33 @@
 
     python benchmarks/speed.py [PART...] [--geoai-python PATH]
 
-It needs the [train] and [cluster] extras, Linux or macOS, and an otherwise idle machine.
+It needs the [train] and [cluster] extras, Linux or macOS, and an otherwise idle machine. `released`
+and `peers` read the test split's airports from the folder that RSISOD_DATA names.
 """
 
 import argparse
 import json
 import statistics
 import subprocess
+import sys
 import tempfile
-import time
 import timeit
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 
 import geopandas
-import numpy as np
-import onnxruntime
-from made_inputs import SAMPLE_TILE, harbour, red_channel_model, river_and_specks
+from made_inputs import SAMPLE_TILE, airports, harbour, red_channel_model, river_and_specks
 from processes import RSISOD, Measured, dask_cluster, disturb, measure
 
 from rsisod import Detector
 from rsisod.inference.devices import allowed_cores
-from rsisod.inference.grid import Axis
 from rsisod.models.locate import locate_model
 from rsisod.options import DEFAULT_MODEL
 
-PARTS = ("start", "peers", "default", "size", "recovery")
+PARTS = ("start", "released", "peers", "default", "size", "recovery")
+RELEASED = "d4ad897"  # 0.1.0
 HERE = Path(__file__).resolve().parent
 
 
@@ -56,8 +56,12 @@ class Benchmark:
     def scene(self) -> Path:
         return harbour(self.folder / "harbour.tif", self.side)
 
+    @cached_property
+    def airports(self) -> Path:
+        return airports(self.folder / "airports.tif", "test")
+
     def command(self, scene: Path, *options: object, out: str = "objects.gpkg") -> list[object]:
-        fixed = ["--model", self.model, "--out", self.folder / out, "--overwrite", "--device=cpu"]
+        fixed = ["--model", self.model, "--out", self.folder / out, "--overwrite"]
         return [*RSISOD, "detect", scene, *fixed, *options]
 
     def detect(self, scene: Path, *options: object, out: str = "objects.gpkg") -> Measured:
@@ -70,57 +74,63 @@ class Benchmark:
         show("rsisod --help", seconds, "s", most=0.4)
         for tile in sorted(SAMPLE_TILE.parent.glob("*.tif")):
             seconds = statistics.median(self.detect(tile).seconds for _ in range(5))
-            show(f"detect {tile.name}", seconds, "s", most=2)
+            show(f"detect {tile.name}", seconds, "s", most=1)
             with Detector(self.model, device="cpu") as detector:
                 warm = timeit.repeat(partial(detector.detect, tile), number=1, repeat=6)[1:]
             show("  the same with a loaded Detector", statistics.median(warm), "s")
 
+    def released(self) -> None:
+        """Each version's defaults on the six airports (best of the repeats, in turns)"""
+        archive = subprocess.check_output(["git", "-C", HERE.parent, "archive", RELEASED, "rsisod"])
+        subprocess.run(["tar", "-x", "-C", self.folder], input=archive, check=True)
+        python = "env", f"PYTHONPATH={self.folder}", sys.executable, "-P", "-m", "rsisod"
+        out = "--out", self.folder / "released.gpkg", "--overwrite", "--json"
+        runs = {
+            "0.1.0": partial(measure, *python, "detect", self.airports, *out),
+            "this version": partial(self.detect, self.airports),
+            "this version with --device cpu": partial(self.detect, self.airports, "--device=cpu"),
+        }
+        best = self._best(runs)
+        show("0.1.0's time over this version's", best[0].seconds / best[1].seconds, "×", least=2)
+
     def peers(self) -> None:
-        """The same weights at one scale, a quarter overlapping (best of the repeats, in turns)"""
-        overlap = Detector(self.model, device="cpu").info.window // 4
-        ours, bare, geoai = [], [], []
-        for _ in range(self.repeats):
-            ours.append(self.detect(self.scene, "--scales=1", "--overlap", overlap))
-            bare.append(self._plain_session(overlap))
-            if self.geoai_python:
-                geoai.append(self._geoai(overlap))
-        best = min(ours)
-        show("rsisod, the whole command", best.seconds, "s")
-        show("rsisod, peak memory", best.megabytes, "MB")
-        show("a plain ONNX Runtime session, those windows alone", min(bare), "s")
-        show("rsisod's time over the plain session's", best.seconds / min(bare), "×", most=1.3)
-        if not geoai:
+        """The same weights on the six airports (best of the repeats, in turns)"""
+        if not self.geoai_python:
             print("  geoai was not run: pass --geoai-python")
             return
-        show("geoai, its two calls without imports", min(geoai).seconds, "s")
-        show("geoai, peak memory", min(geoai).megabytes, "MB")
-        show("geoai's time over rsisod's", min(geoai).seconds / best.seconds, "×", least=2.5)
-
-    def _plain_session(self, overlap: int) -> float:
         info = Detector(self.model, device="cpu").info
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = allowed_cores()
-        session = onnxruntime.InferenceSession(locate_model(self.model).onnx, options)
-        image = np.random.default_rng(0).random((1, 3, info.window, info.window), np.float32)
-        feed = {session.get_inputs()[0].name: image}
-        session.run(None, feed)
-        started = time.perf_counter()
-        for _ in range(len(Axis(self.side, info.window, overlap).starts) ** 2):
-            session.run(None, feed)
-        return time.perf_counter() - started
+        runs = {
+            "rsisod at one scale": partial(self.detect, self.airports, "--scales=1"),
+            "geoai on the same windows": partial(self._geoai, info.window, info.overlap),
+            "rsisod with its defaults": partial(self.detect, self.airports),
+            "geoai with its default windows": self._geoai,
+        }
+        best = [run.seconds for run in self._best(runs)]
+        show("geoai's time over rsisod's, on the same windows", best[1] / best[0], "×", least=2.5)
+        show("the same, with each tool's defaults", best[3] / best[2], "×", least=3)
 
-    def _geoai(self, overlap: int) -> Measured:
+    def _best(self, runs: dict[str, Callable[[], Measured]]) -> list[Measured]:
+        rounds = [[run() for run in runs.values()] for _ in range(self.repeats)]
+        best = [min(each) for each in zip(*rounds, strict=True)]
+        for name, run in zip(runs, best, strict=True):
+            show(f"{name}, in {run.megabytes:,.0f} MB", run.seconds, "s")
+        return best
+
+    def _geoai(self, *window_and_overlap: int) -> Measured:
+        """Its imports are not timed, and rsisod's are."""
         files = locate_model(self.model)
         outputs = self.folder / "geoai.tif", self.folder / "geoai.gpkg"
         script = ["env", f"PYTHONPATH={HERE.parent}", self.geoai_python, HERE / "geoai_detect.py"]
-        run = measure(*script, files.torch or files.onnx, self.scene, *outputs, overlap)
+        run = measure(
+            *script, files.torch or files.onnx, self.airports, *outputs, *window_and_overlap
+        )
         return run._replace(seconds=float(run.last_line))
 
     def default(self) -> None:
         """Default options"""
         run = self.detect(self.scene)
         show("the whole command", self.side**2 / 1e6 / run.seconds, "MP/s", least=1)
-        show("peak memory", run.megabytes, "MB")
+        show("peak memory", run.megabytes, "MB", most=1000)
 
     def size(self) -> None:
         """A trivial model on a scene-long river and many specks, and on a tenth of the pixels"""
@@ -169,14 +179,13 @@ def main() -> None:
     parser.add_argument("--model", default=DEFAULT_MODEL)
     parser.add_argument("--side", type=int, default=6000, help="of the scene of real imagery")
     parser.add_argument("--large-side", type=int, default=40000, help="of the scene for `size`")
-    parser.add_argument("--repeats", type=int, default=2, help="of `peers`")
+    parser.add_argument("--repeats", type=int, default=2, help="of `released` and `peers`")
     options = vars(parser.parse_args())
     parts = options.pop("parts") or PARTS
     if unknown := set(parts) - set(PARTS):
         parser.error(f"no such part: {', '.join(unknown)}")
-    runtime = Detector(options["model"], device="cpu").runtime
-    info = runtime.info
-    print(f"{options['model']} on {runtime.description}, {options['side']:,}² pixels")
+    info = Detector(options["model"], device="cpu").info
+    print(f"{options['model']} on {allowed_cores()} cores, {options['side']:,}² pixels")
     print(f"window {info.window}, overlap {info.overlap}, scales {info.scales}")
     with tempfile.TemporaryDirectory() as folder:
         benchmark = Benchmark(Path(folder), **options)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from html import escape
 from pathlib import Path
 from typing import Any
@@ -43,8 +44,15 @@ def write_kml(
         file.write("</Folder></Document></kml>\n")
 
 
+@lru_cache(256)  # Names and classes come again in every row.
 def _xml(text: str) -> str:
     return escape(_NOT_XML.sub("\ufffd", text)).replace("\r", "&#13;")
+
+
+@lru_cache(256)
+def _html(text: str) -> str:
+    """Return text for a balloon, which is HTML within XML."""
+    return _xml(escape(text).replace("$", "&#36;"))
 
 
 def _name(text: str) -> str:
@@ -64,17 +72,18 @@ def _style(number: int, colour: Colour) -> str:
 
 def _placemark(row: Mapping[str, Any], shape: shapely.Geometry, style: int) -> str:
     known = {name: value for name, value in row.items() if value is not None}
-    lines = (f"{k}: {round(v, 3) if isinstance(v, float) else v}" for k, v in known.items())
-    balloon = "<br/>".join(escape(line).replace("$", "&#36;") for line in lines)
+    # Numbers need no escaping, which would take most of the time.
+    shown = {k: round(v, 3) if isinstance(v, float) else v for k, v in known.items()}
+    lines = (f"{_html(k)}: {_html(v) if isinstance(v, str) else v}" for k, v in shown.items())
+    balloon = "&lt;br/&gt;".join(lines)
     data = "".join(
-        f'<SimpleData name="{_xml(name)}">'
-        f"{int(value) if isinstance(value, bool) else _xml(str(value))}</SimpleData>"
-        for name, value in known.items()
+        f'<SimpleData name="{_xml(name)}">{_xml(v) if isinstance(v, str) else +v}</SimpleData>'
+        for name, v in known.items()
     )
-    parts = list(map(_polygon, shapely.get_parts(shape)))
+    parts = list(map(_polygon, getattr(shape, "geoms", [shape])))
     geometry = parts[0] if len(parts) == 1 else f"<MultiGeometry>{''.join(parts)}</MultiGeometry>"
     return (
-        f"<Placemark>{_name(row['class'] or '')}<description>{_xml(balloon)}</description>"
+        f"<Placemark>{_name(row['class'] or '')}<description>{balloon}</description>"
         f'<styleUrl>#class{style}</styleUrl><ExtendedData><SchemaData schemaUrl="#columns">'
         f"{data}</SchemaData></ExtendedData>{geometry}</Placemark>\n"
     )
@@ -82,7 +91,8 @@ def _placemark(row: Mapping[str, Any], shape: shapely.Geometry, style: int) -> s
 
 def _polygon(polygon: shapely.Polygon) -> str:
     rings = []
-    for number, ring in enumerate(shapely.get_rings(polygon)):
+    holed = shapely.get_num_interior_rings(polygon)
+    for number, ring in enumerate(shapely.get_rings(polygon) if holed else [polygon]):
         tag = "innerBoundaryIs" if number else "outerBoundaryIs"
         points = " ".join(f"{x},{y}" for x, y in shapely.get_coordinates(ring).tolist())
         rings.append(f"<{tag}><LinearRing><coordinates>{points}</coordinates></LinearRing></{tag}>")
