@@ -14,8 +14,9 @@ import rasterio
 import rasterio.shutil
 from processes import timed
 
-from rsisod.inference.runtimes.array_runtime import ArrayRuntime, StreamRuntime
+from rsisod.inference.runtimes.array_runtime import ArrayRuntime
 from rsisod.inference.runtimes.openvino_runtime import OpenVinoRuntime
+from rsisod.inference.runtimes.streams import StreamRuntime
 
 SAMPLED = 24  # windows of one shape, whose time stands for all of them
 

@@ -110,7 +110,7 @@ def main() -> None:
     parser.add_argument("--as-large", action="store_true", help="run all as a large job would run")
     args = parser.parse_args()
     if args.as_large:
-        loading.LARGE = 0
+        loading.OPENVINO_FROM = 0
     if unknown := set(args.parts) - set(PARTS):
         parser.error(f"no such part: {', '.join(unknown)}")
     benchmark = Benchmark(args.model, args.split, args.device)

@@ -2,7 +2,7 @@
 
 import warnings
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
@@ -25,13 +25,15 @@ from rsisod.options import (
     documented,
 )
 from rsisod.paths import StrPath
+from rsisod.pipeline.checks import check_detection
 from rsisod.pipeline.journal import resume_folder
 from rsisod.pipeline.loading import LoadedModel
-from rsisod.pipeline.passes import open_for_model, pixels_of, plan_passes, trained_reading
+from rsisod.pipeline.opening import open_for_model, trained_reading
+from rsisod.pipeline.passes import plan_passes, workload
 from rsisod.pipeline.prediction import Prediction
 from rsisod.pipeline.provenance import describe_run
-from rsisod.pipeline.results import Results, check_detection
-from rsisod.pipeline.scenes import SceneQueue
+from rsisod.pipeline.results import Results
+from rsisod.pipeline.scenes import Job, SceneQueue
 from rsisod.pipeline.summary import Summary
 from rsisod.progress import Reporter, counting, reporting
 from rsisod.scene import Scene, Source, find_sources, scene_paths
@@ -184,8 +186,8 @@ class Detector:
     ) -> Summary:
         info, reading = self._info_with(options), reading_aoi_once(ReadOptions.pick(vars(options)))
         metadata = describe_run(self._model, info, options)
-        settings = metadata, self._model.options.device, options.saliency
-        count, runner = len(sources), None
+        count, place = len(sources), None
+        notes = [self.runtime.reading, trained_reading(reading, info)]
 
         def progress(finished_scenes: int, share: float) -> None:
             reporter.progress("Detecting", finished_scenes + share, count)
@@ -193,28 +195,21 @@ class Detector:
         with (
             resume_folder(options.out, options.layer) as folder,
             Results(options, info.channels, options, metadata, keep) as results,
-            SceneQueue(sources, reading, info, options, folder, settings) as queue,
+            closing(
+                SceneQueue(sources, self._model, info, reading, options, folder, metadata)
+            ) as queue,
         ):
             for index, source in enumerate(sources):
                 with results.summary.skipping_errors(source, count):
                     job = queue.take(index, reporter)
-                    scene, scales = job.scene, [each.scale for each in job.passes]
-                    with scene:
-                        results.open_scene(scene, scales)
-                        if runner is None:  # only now, so that a refusal is the only line printed
-                            runner = self._model.runner(count * pixels_of(job.passes))
-                            notes = self.runtime.reading, trained_reading(reading, info)
-                            for line in filter(None, [f"Running on {runner.place}", *notes]):
-                                reporter.message(line)
-                        queue.run_ahead(index, runner)
-                        reporter.message(scene.describe())
-                        if share := job.share_done(runner):
-                            reporter.message(f"Resuming an interrupted run, with {share:.0%} done")
-                        blocks = partial(job.blocks, runner, partial(progress, index))
-                        if count > 1:  # finish it first, so that a scene that breaks writes nothing
-                            deque(blocks(), maxlen=0)
-                        with closing(blocks()) as traced:
-                            results.add(scene.georef, scene.region, scene.name, scales, traced)
+                    results.open_scene(job.scene, job.scales)
+                    # Only now, so that a refusal is the only line printed.
+                    if place != (place := job.runner.place):
+                        notes.insert(0, f"Running on {place}")
+                    for line in filter(None, notes):
+                        reporter.message(line)
+                    notes.clear()
+                    _trace(job, results, reporter, partial(progress, index), alone=count == 1)
         return results.summary
 
     @documented(ReadOptions, WindowOptions)
@@ -261,7 +256,7 @@ class Detector:
             if region != region.crop(scene.height, scene.width) or 0 in region.flatten()[2:]:
                 raise InputError(f"region must lie within {scene.width} × {scene.height} pixels")
             passes = plan_passes(scene, region, info, options, keep_probability=True)
-            runner = self._model.runner(pixels_of(passes))
+            runner = self._model.runner(workload(passes))
             run, height = runner.run, runner.block_height
             blocks = chain.from_iterable(run(p, p.boxes(height), lambda _: None) for p in passes)
             total = sum(len(p.boxes(height)) for p in passes)
@@ -275,3 +270,17 @@ class Detector:
     def _info_with(self, options: WindowOptions) -> ModelInfo:
         self._check_open()
         return replace(self.info, **WindowOptions.pick(vars(options)).given())
+
+
+def _trace(
+    job: Job, results: Results, reporter: Reporter, progress: Callable[[float], None], alone: bool
+) -> None:
+    """Run one scene's blocks, and add its objects to the results."""
+    with job.scene as scene:
+        reporter.message(scene.describe())
+        if job.resumed:
+            reporter.message(f"Resuming an interrupted run, with {job.resumed:.0%} done")
+        if not alone:  # Finish it first, so that a scene that breaks writes nothing.
+            deque(job.blocks(progress), maxlen=0)
+        with closing(job.blocks(progress)) as traced:
+            results.add(scene.georef, scene.region, scene.name, job.scales, traced)

@@ -4,6 +4,7 @@ import html
 import os
 import sys
 import time
+import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -146,6 +147,17 @@ class _Delayed(Reporter):
 
 @contextmanager
 def reporting(reporter: Reporter | None) -> Iterator[Reporter]:
+    """Yield the reporter of a call from Python, and restore the warning filters after it.
+
+    shapely and rasterio silence warnings for a moment. When two threads do so at once, the
+    silence can stay, and would hide that a scene was left out.
+    """
+    with warnings.catch_warnings(), _or_a_bar(reporter) as chosen:
+        yield chosen
+
+
+@contextmanager
+def _or_a_bar(reporter: Reporter | None) -> Iterator[Reporter]:
     """Yield the caller's reporter, or else a bar for a long run, if somebody is watching."""
     shell = "IPython" in sys.modules and sys.modules["IPython"].get_ipython()
     in_notebook = hasattr(shell, "kernel")

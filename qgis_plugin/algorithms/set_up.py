@@ -23,7 +23,7 @@ from ..engine import SETTING, VARIABLE, run_engine
 from ..installer import install
 from .base import Algorithm, Values
 
-BASE_DOWNLOAD = "ONNX Runtime, rasterio, GeoPandas and what they need from PyPI (about 200 MB)"
+BASE_DOWNLOAD = "ONNX Runtime, rasterio, GeoPandas and what they need from PyPI (about 260 MB)"
 TRAINING_DOWNLOAD = "PyTorch with CUDA, Lightning and TorchGeo (about 3 GB)"
 
 

@@ -41,7 +41,7 @@ def info(
             facts = _installation()
             console.result(_describe(facts), facts)
             return
-        from rsisod.pipeline.passes import open_for_model
+        from rsisod.pipeline.opening import open_for_model
         from rsisod.pipeline.summary import Summary
         from rsisod.scene import find_sources
         from rsisod.scene.aoi import reading_aoi_once

@@ -49,7 +49,8 @@ class Model:
     def saliency(self, pair: Pair) -> tuple[NDArray[np.uint8], NDArray[np.bool_]]:
         """Return the map and the label of one image."""
         image, label = pair.read()
-        side, spare = self._side, self.runtime.info.window - self._side
+        side, info = self._side, self.runtime.info
+        spare = 0 if info.fits_windows else info.window - side
         rgb = np.asarray(image.resize((side, side), Image.Resampling.BILINEAR))
         # A file may take no other size than its window, so mirror images fill the rest.
         window = np.pad(rgb.transpose(2, 0, 1), ((0, 0), (0, spare), (0, spare)), "symmetric")

@@ -20,7 +20,7 @@ from rsisod.fewshot.graph import FeatureGraph
 from rsisod.models.metadata import Band, Input, ModelInfo
 from rsisod.options import DetectOptions, ReadOptions
 from rsisod.output.staging import staged_file, writing
-from rsisod.pipeline.passes import open_for_model
+from rsisod.pipeline.opening import open_for_model
 from rsisod.progress import Reporter
 from rsisod.scene import OutsideAoiError, Scene, Source
 from rsisod.scene.aoi import named_aoi

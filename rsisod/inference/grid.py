@@ -9,12 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 from rasterio.windows import Window
 
+from rsisod.models.metadata import FITTED_STEP
+
 Cell: TypeAlias = tuple[int, int]
 """A row and a column in a grid of windows or of chunks."""
 
 BLOCK_WIDTH = 8192  # wide, so that few windows straddle two columns of blocks and run twice
 FITTED_WINDOWS = 4  # along a side with more, smaller ones save little
-FITTED_STEP, FITTED_LEAST = 32, 256  # In a window below its training crops, a network goes astray.
+FITTED_LEAST = 256  # pixels; in a window smaller than its training crops, a network goes astray
 
 
 def split_region(region: Window, width: int, height: int) -> Iterator[Window]:

@@ -30,7 +30,7 @@ from rsisod.output.style import class_colours
 from rsisod.output.writer import open_writer
 from rsisod.paths import StrPath
 from rsisod.pipeline.blocks import results_in_order
-from rsisod.pipeline.results import check_outputs
+from rsisod.pipeline.checks import check_outputs
 from rsisod.pipeline.summary import Summary
 from rsisod.progress import Reporter, counting
 from rsisod.scene import Georeference, Source, layer_files, layer_name, open_scene, read_layer

@@ -205,9 +205,7 @@ class Refinement(nn.Module):
         phases = self.correct(self.merge(detail + resize_like(self.reduce(features), detail)))
         if torch.onnx.is_in_onnx_export() and 4 * logits.shape[-1] == image.shape[-1]:
             count = self.correct.out_channels // 4
-            return onnx_forms.shuffle(
-                onnx_forms.enlarged_phases(logits, count, phases) + phases, count
-            )
+            return onnx_forms.shuffle(onnx_forms.enlarged_phases(logits, count) + phases, count)
         return resize_like(logits, image) + F.pixel_shuffle(phases, 2)
 
 

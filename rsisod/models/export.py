@@ -56,8 +56,10 @@ def export_onnx(
     axes = {0: "batch", 2: "height", 3: "width"} if any_size else {0: "batch"}
     # Deepness gives each pixel to its likeliest channel, and so needs one for the background.
     background = len(info.channels) > 1 and not any_size
+    # The fastest layers need multiples of 4. Traced on another size, a graph takes any even one.
+    side = info.window + 2 * (any_size and not info.fits_windows)
     try:
-        model = _trace(_Probability(network, background), info.window, axes)
+        model = _trace(_Probability(network, background), side, axes)
     except torch.onnx.OnnxExporterError as error:
         reason = str(error).partition("\n")[0][:160]
         raise ModelError(

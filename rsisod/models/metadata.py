@@ -14,6 +14,7 @@ __all__ = ["Band", "Channel", "Fusion", "Input", "ModelInfo", "PixelFusion"]
 FORMAT_VERSION = 2
 METADATA_KEY = "rsisod"
 GRAPH_PREFIX = "network."  # begins the names that only the graph of an ONNX file uses
+FITTED_STEP = 32  # pixels, of which fitted windows are a multiple
 MAX_CHANNELS = 64
 RGB = ("red", "green", "blue")
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
@@ -165,6 +166,8 @@ class ModelInfo:
                 f"--overlap must be between 0 and {most} for {window} px windows, "
                 f"not {self.overlap}"
             )
+        if self.fits_windows and self.window % FITTED_STEP:
+            raise InputError(f"this model needs a --window that is a multiple of {FITTED_STEP}")
         object.__setattr__(self, "window", window)
         object.__setattr__(self, "overlap", checked.overlap)
         object.__setattr__(self, "scales", tuple(sorted(set(checked.scales or ()))))

@@ -23,13 +23,13 @@ def narrow_conv(conv: nn.Conv2d, coarse: Tensor, fine: Tensor) -> Tensor:
     return F.conv2d(shifted, _copies(count, 10).transpose(0, 1), conv.bias)
 
 
-def enlarged_phases(maps: Tensor, channels: int, like: Tensor) -> Tensor:
-    """Return phases of the size of `like` that `shuffle` turns into `maps`, enlarged four times."""
+def enlarged_phases(maps: Tensor, channels: int) -> Tensor:
+    """Return what `shuffle` turns into `maps` enlarged four times, bilinearly."""
     padded = F.conv2d(F.pad(maps, (1, 1, 1, 1), "replicate"), _copies(channels, 4))
     # On the doubled map, the first and the second of each pair of pixels have fixed weights.
     weights = torch.tensor([[0, 3, 4, 1, 0], [0, 1, 4, 3, 0]]) / 8
     kernels = (weights.view(2, 1, 5, 1) * weights.view(1, 2, 1, 5)).view(4, 1, 5, 5)
-    doubled = F.interpolate(padded, size=[side + 4 for side in like.shape[-2:]])
+    doubled = F.interpolate(padded, scale_factor=2)
     return F.conv2d(doubled, kernels.repeat(channels, 1, 1, 1), groups=4 * channels)
 
 

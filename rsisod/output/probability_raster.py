@@ -1,4 +1,4 @@
-"""The raster of `--saliency`: a cloud-optimised GeoTIFF that vectorises as `detect` did.
+"""The raster of `--saliency`: a tiled GeoTIFF with overviews that vectorises as `detect` did.
 
 Its first band is the probability of any object. If there are several channels or passes, a band
 follows for each channel of each pass, its pixels repeated to fill the working grid. Invalid pixels

@@ -66,7 +66,7 @@ def run_blocks(
     if runtime.memory and boxes:
         largest = max(boxes, key=lambda box: box.width * box.height)
         size = predictor.block_bytes(widened(largest, tracer.margin, pass_.region))
-        room = runtime.memory.reserve(size, threads)
+        room = runtime.memory.reserve(size, min(threads, len(boxes)))
     with room as threads:
         pool = ThreadPoolExecutor(threads, thread_name_prefix="rsisod-block")
         try:

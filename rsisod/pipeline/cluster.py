@@ -53,19 +53,20 @@ class PackedModel:
     def unpack(self, large: bool) -> Runtime:
         """Load the model on a worker, once for all of its threads and tasks."""
         with _loading:
-            if (key := (self.key, large)) not in _loaded:
-                _loaded.clear()
-                with tempfile.TemporaryDirectory() as folder:
-                    for name, content in self.contents.items():
-                        Path(folder, name).write_bytes(content)
-                    files = ModelFiles(*(Path(folder, n) if n else None for n in self.names))
-                    cores = distributed.get_worker().state.nthreads
-                    given = self.options
-                    runtime = open_runtime(
-                        files, given.device, given.window, cores, given.model_input
-                    )
-                    _loaded[key] = accelerated(runtime) if large else runtime
-            return _loaded[key]
+            if (self.key, large) not in _loaded:
+                for stale in [key for key in _loaded if key[0] != self.key]:
+                    del _loaded[stale]
+                _loaded[self.key, large] = self._load(large)
+            return _loaded[self.key, large]
+
+    def _load(self, large: bool) -> Runtime:
+        with tempfile.TemporaryDirectory() as folder:
+            for name, content in self.contents.items():
+                Path(folder, name).write_bytes(content)
+            files = ModelFiles(*(Path(folder, name) if name else None for name in self.names))
+            cores, given = distributed.get_worker().state.nthreads, self.options
+            runtime = open_runtime(files, given.device, given.window, cores, given.model_input)
+            return accelerated(runtime) if large else runtime
 
 
 @contextmanager

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing
 from functools import cached_property, partial
 from pathlib import PurePath
+from threading import Lock
 
 from rsisod.errors import InputError, ModelError, needs_extra
 from rsisod.inference import devices
@@ -17,7 +18,7 @@ from rsisod.pipeline.blocks import Runner, run_blocks
 # Importing torch, starting CUDA and choosing kernels take some seconds. In that time a core gets
 # through about this many pixels times bytes of weights: 15 megapixels with 5 MB.
 GPU_START = 15e6 * 5e6
-LARGE = 8e6  # pixels, from which OpenVINO makes up for its start
+OPENVINO_FROM = 8e6  # pixels, which make up for its start
 
 
 class LoadedModel(ExitStack):
@@ -37,18 +38,28 @@ class LoadedModel(ExitStack):
         super().__init__()
         self.options, self.files = options, ModelFiles(None, None)
         self._cluster: Callable[[bool], Runner] | None = None
-        self._may_move = False
+        self._may_move, self._choosing = False, Lock()
         try:
             self._load()
         except BaseException:
             self.close()
             raise
 
+    def is_large(self, pixels: int) -> bool:
+        """Tell whether `auto` prefers OpenVINO to ONNX Runtime for so many pixels."""
+        return self.options.device == "auto" and pixels >= OPENVINO_FROM
+
     def runner(self, pixels: int) -> Runner:
         """Return what should run so many pixels. `auto` takes a GPU or OpenVINO if that pays."""
-        large = self.options.device == "auto" and pixels >= LARGE
         if self._cluster:
-            return self._cluster(large)
+            return self._cluster(self.is_large(pixels))
+        with self._choosing:
+            self._move_to_gpu(pixels)
+            runtime = self._faster if self.is_large(pixels) else self.runtime
+        run = partial(run_blocks, runtime, runtime.blocks_at_once)
+        return Runner(run, runtime.description, runtime.block_height, runtime.scenes_at_once)
+
+    def _move_to_gpu(self, pixels: int) -> None:
         if self._may_move and (onnx := self.files.onnx):
             weights = sum(path.stat().st_size for path in ModelFiles(onnx, None).paths())
             if pixels * weights >= GPU_START * devices.allowed_cores():
@@ -56,9 +67,6 @@ class LoadedModel(ExitStack):
                 if devices.installed_gpu():
                     self._open("auto")
                     vars(self).pop("_faster", None)
-        runtime = self._faster if large else self.runtime
-        run = partial(run_blocks, runtime, runtime.blocks_at_once)
-        return Runner(run, runtime.description, runtime.block_height, runtime.scenes_at_once)
 
     @cached_property
     def _faster(self) -> Runtime:

@@ -1,60 +1,24 @@
 """Where a run's objects go: the layer, the raster of probabilities, the preview, or the caller."""
 
-import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from pathlib import Path
 
 from rasterio.windows import Window
 
 from rsisod._version import __version__
 from rsisod.channels import Channel, class_names, wanted_classes
-from rsisod.errors import InputError, OutputError, SceneError
+from rsisod.errors import SceneError
 from rsisod.inference.devices import allowed_cores
-from rsisod.options import DetectOptions, ObjectOptions, OutputOptions
+from rsisod.options import ObjectOptions, OutputOptions
 from rsisod.output.preview import Preview
 from rsisod.output.probability_raster import ProbabilityWriter, RunRecord
-from rsisod.output.staging import check_file
 from rsisod.output.style import class_colours
-from rsisod.output.writer import Writer, check_output, open_writer
+from rsisod.output.writer import Writer, open_writer
 from rsisod.pipeline.blocks import TracedBlock, results_in_order
 from rsisod.pipeline.summary import Summary
-from rsisod.scene import Georeference, Scene, Source, layer_files
+from rsisod.scene import Georeference, Scene
 from rsisod.vector import Objects, Pieces, Vectorizer
-
-
-def check_outputs(
-    outputs: OutputOptions, inputs: Collection[Path], model: Path | None = None
-) -> None:
-    """Refuse, before any work is done, whatever cannot or must not be written."""
-    files = [path for path in (outputs.out, outputs.saliency, outputs.preview, model) if path]
-    if any(re.match(r"/vsi\w+[/?]|[\w+]{2,}:/", path.as_posix()) for path in files):
-        # Not repeated in the message, as it may hold a token.
-        raise OutputError("an output cannot be a URL: write to a local path, then upload it")
-    if outputs.out:
-        check_output(outputs.out, layer=outputs.layer, overwrite=outputs.overwrite, inputs=inputs)
-    for path in filter(None, (outputs.saliency, outputs.preview, model)):
-        check_file(path, overwrite=outputs.overwrite, inputs=inputs)
-    if len({path.resolve() for path in files}) < len(files):
-        raise InputError("two outputs have the same path: give each its own")
-
-
-def check_detection(
-    sources: Sequence[Source], model_files: Sequence[Path], options: DetectOptions
-) -> None:
-    """Do the same for a detection in `sources`."""
-    if not sources:
-        raise InputError("no scene was given: name a raster, a folder or a URL")
-    if len(sources) > 1 and (options.saliency or options.preview):
-        raise InputError(
-            f"{'--saliency' if options.saliency else '--preview'} shows one scene or mosaic, and "
-            f"these files make {len(sources)}: leave it out, or run them one at a time"
-        )
-    inputs = [*model_files, *(file for source in sources for file in source.files)]
-    for layer in options.aoi, options.like, options.unlike:
-        inputs += layer_files(layer)
-    check_outputs(options, inputs, options.save_model)
 
 
 class Results(ExitStack):

@@ -11,8 +11,9 @@ from rsisod.options import ObjectOptions, OutputOptions, VectorizeOptions
 from rsisod.output.probability_raster import BLOCK, open_probabilities
 from rsisod.paths import StrPath
 from rsisod.pipeline.blocks import TracedBlock
+from rsisod.pipeline.checks import check_outputs
 from rsisod.pipeline.provenance import with_object_options
-from rsisod.pipeline.results import Results, check_outputs
+from rsisod.pipeline.results import Results
 from rsisod.pipeline.summary import Summary
 from rsisod.progress import Reporter
 from rsisod.scene import Block

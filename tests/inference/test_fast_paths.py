@@ -14,17 +14,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rsisod
-from rsisod.errors import ModelError
+from rsisod.errors import InputError, ModelError
 from rsisod.inference import load_runtime
 from rsisod.inference.fusion import mix_doubled
 from rsisod.inference.grid import Axis
 from rsisod.inference.runtimes import openvino_runtime
+from rsisod.inference.runtimes.output import trial_window
 from rsisod.models.export import export_onnx
 from rsisod.models.file import load_trained
 from rsisod.models.locate import BUNDLED
 from rsisod.pipeline import loading
 from rsisod.scene import open_scene
-from tests.inference.helpers import Messages, assert_same_objects, windows_seen
+from tests.inference.helpers import Messages, assert_same_objects, blobs, windows_seen, write_scene
 
 needs_openvino = pytest.mark.skipif(not find_spec("openvino"), reason="OpenVINO is for x86-64")
 
@@ -63,9 +64,19 @@ def test_a_small_scene_runs_small_windows_in_onnx_runtime_and_in_torch(tanks):
         np.testing.assert_allclose(detector.predict(tanks).probability, expected, atol=2.1 / 255)
 
 
-def test_any_even_window_runs(tanks):
-    found = rsisod.detect(tanks, window=350, classes=["tank"], min_area=600)
-    assert found.width_m.nlargest(2).tolist() == pytest.approx([35] * 2, rel=0.15)
+def test_a_window_that_the_fast_layers_cannot_take_is_refused(tanks):
+    with pytest.raises(InputError, match="multiple of 32"):
+        rsisod.detect(tanks, window=502)
+
+
+def test_another_export_of_any_size_is_right_at_every_even_window(tmp_path):
+    network, info = load_trained("alnet-lite")
+    export_onnx(network, info, tmp_path / "model.onnx", any_size=True)
+    for side in 96, 102:
+        pixels = trial_window(3, side)[None]
+        expected = network(torch.from_numpy(pixels) / 255).sigmoid().detach().numpy()
+        found = load_runtime(tmp_path / "model.onnx", "cpu", side).predict(pixels)
+        np.testing.assert_allclose(found, expected, rtol=1e-2, atol=1e-6)
 
 
 @given(st.integers(1, 80), st.integers(1, 9), st.integers(0, 1), st.integers(0, 1), st.floats(0, 1))
@@ -100,6 +111,8 @@ def test_openvino_gives_the_maps_of_onnx_runtime(tmp_path, tanks, any_size):
     plain = load_runtime(tmp_path / "model.onnx", "cpu")
     faster = openvino_runtime.accelerated(plain)
     assert "OpenVINO" in faster.description
+    layers = faster._models[352].get_runtime_model().get_ops()
+    assert "DepthToSpace" in {layer.get_rt_info()["layerType"].astype(str) for layer in layers}
     for pixels in [windows, windows[:, :, 96:]][: 1 + any_size]:
         expected, found = plain.predict(pixels), faster.predict(pixels)
         assert expected.max() > 0.9
@@ -109,7 +122,7 @@ def test_openvino_gives_the_maps_of_onnx_runtime(tmp_path, tanks, any_size):
 
 @needs_openvino
 def test_only_a_large_job_under_auto_takes_openvino(monkeypatch, tanks):
-    monkeypatch.setattr(loading, "LARGE", 400_000)
+    monkeypatch.setattr(loading, "OPENVINO_FROM", 400_000)
     monkeypatch.setattr(loading.devices, "installed_gpu", lambda: None)
 
     def run(detector, scene, **options):
@@ -128,9 +141,12 @@ def test_only_a_large_job_under_auto_takes_openvino(monkeypatch, tanks):
 
 
 @needs_openvino
-def test_openvino_is_passed_over_if_it_disagrees_or_fails(monkeypatch):
+@pytest.mark.parametrize("level", [0, 99])
+def test_openvino_is_passed_over_if_it_disagrees_or_fails(monkeypatch, level):
     plain = load_runtime(device="cpu")
-    monkeypatch.setattr(openvino_runtime.OpenVinoRuntime, "_infer", lambda _, w, out: out.fill(99))
+    monkeypatch.setattr(
+        openvino_runtime.OpenVinoRuntime, "_infer", lambda _, w, out: out.fill(level)
+    )
     assert openvino_runtime.accelerated(plain) is plain
     monkeypatch.setattr(openvino_runtime, "_import_openvino", lambda: __import__("no_such_module"))
     assert openvino_runtime.accelerated(plain) is plain
@@ -142,7 +158,7 @@ def test_damaged_weights_are_an_error_in_a_large_job_too(monkeypatch, tmp_path, 
     (bias,) = (tensor for tensor in model.graph.initializer if tensor.name == "head.bias")
     bias.raw_data = np.full(8, np.nan, np.float32).tobytes()
     onnx.save(model, tmp_path / "model.onnx")
-    monkeypatch.setattr(loading, "LARGE", 0)
+    monkeypatch.setattr(loading, "OPENVINO_FROM", 0)
     with pytest.raises(ModelError, match="nan"):
         rsisod.detect(tanks, model=tmp_path / "model.onnx")
 
@@ -153,7 +169,7 @@ def test_openvino_reports_nothing_and_stores_nothing(tmp_path, tanks):
     (tmp_path / "openvino_telemetry.py").write_text("raise SystemExit('telemetry was imported')")
     (home := tmp_path / "home").mkdir()
     program = """import sys, rsisod, rsisod.pipeline.loading as loading
-loading.LARGE, loading.devices.installed_gpu = 0, lambda: None
+loading.OPENVINO_FROM, loading.devices.installed_gpu = 0, lambda: None
 assert len(rsisod.detect(sys.argv[1])) and callable(sys.modules["openvino"].convert_model)"""
     command = [sys.executable, "-B", "-c", program, tanks]
     if strace := shutil.which("strace"):
@@ -165,3 +181,15 @@ assert len(rsisod.detect(sys.argv[1])) and callable(sys.modules["openvino"].conv
     assert run.returncode == 0, run.stderr
     assert "AF_INET" not in run.stderr
     assert sorted(path.name for path in tmp_path.rglob("*")) == ["home", "openvino_telemetry.py"]
+
+
+@needs_openvino
+def test_the_order_of_scenes_does_not_choose_their_runtime(monkeypatch, tmp_path, tanks):
+    monkeypatch.setattr(loading, "OPENVINO_FROM", 400_000)
+    monkeypatch.setattr(loading.devices, "installed_gpu", lambda: None)
+    scenes = [write_scene(tmp_path / "small.tif", blobs(80, 80)), tanks]
+    with rsisod.Detector() as detector:
+        one, other = (
+            detector.detect(each).query("scene != 'small.tif'") for each in (scenes, scenes[::-1])
+        )
+    assert_same_objects(one.reset_index(drop=True), other.reset_index(drop=True))

@@ -2,6 +2,8 @@ import shutil
 import socket
 import subprocess
 import sys
+import threading
+import time
 
 import distributed
 import numpy as np
@@ -106,3 +108,29 @@ def test_no_scheduler(tmp_path, monkeypatch, red):
         deaf.bind(("127.0.0.1", 0))
         with pytest.raises(InputError, match="no Dask scheduler answers"):
             rsisod.detect(scene, model=red, scheduler=f"tcp://127.0.0.1:{deaf.getsockname()[1]}")
+
+
+def test_an_interrupt_ends_several_scenes_that_wait_for_workers(tmp_path, monkeypatch, red):
+    monkeypatch.setattr("rsisod.pipeline.scenes.STOP_SECONDS", 0.2)
+    scenes = [write_scene(tmp_path / f"{n}.tif", blobs(50, 60, seed=n)) for n in range(4)]
+    options = {
+        "processes": False,
+        "protocol": "tcp://",
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+    }
+    with distributed.LocalCluster(n_workers=1, threads_per_worker=1, **options) as local:
+
+        def interrupt():
+            time.sleep(0.5)  # for the later scenes to send their tasks
+            raise KeyboardInterrupt
+
+        with rsisod.Detector(red, scheduler=local.scheduler_address) as detector:
+            with distributed.Client(local, set_as_default=False) as client:
+                client.retire_workers(list(client.nthreads()), close_workers=True)
+            with pytest.raises(KeyboardInterrupt):
+                detector.detect(scenes, reporter=At(0, interrupt))
+        for thread in threading.enumerate():
+            if "rsisod-scene" in thread.name:
+                thread.join(30)
+                assert not thread.is_alive()

@@ -200,7 +200,9 @@ class TestSeveralScenes:
         assert written.to_crs("EPSG:32632").centroid.x[1] == pytest.approx(500_007.5)
 
     def test_one_that_breaks_halfway_leaves_no_object(self, monkeypatch, tmp_path, red, scenes):
-        monkeypatch.setattr("rsisod.pipeline.scenes.SMALL", 0)  # or it would be done by then
+        monkeypatch.setattr(
+            "rsisod.pipeline.scenes.RUN_AHEAD_UP_TO", 0
+        )  # or it would be done by then
         cut = write_scene(tmp_path / "cut.tif", blobs(20 * 512, 64), crs="EPSG:32633")
         breaks = At(0.34, lambda: cut.write_bytes(cut.read_bytes()[:400_000]))
         first, last = scenes

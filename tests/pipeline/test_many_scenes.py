@@ -1,6 +1,7 @@
 """Small scenes run side by side, and give what they give one at a time."""
 
 import threading
+import warnings
 from dataclasses import fields
 from unittest import mock
 
@@ -28,7 +29,7 @@ def paths(tmp_path):
 
 @pytest.mark.parametrize("aoi", [None, shapely.Point(500_010, 5_699_990).buffer(1e7)])
 def test_the_result_is_each_scenes_own_in_order(monkeypatch, paths, red, aoi):
-    monkeypatch.setattr(scenes, "SMALL", 130 * 70)
+    monkeypatch.setattr(scenes, "RUN_AHEAD_UP_TO", 130 * 70)
     paths[5].write_bytes(paths[5].read_bytes()[:900])
     with rsisod.Detector(red, window=32) as detector:
         alone = [detector.detect(path) for path in paths if path != paths[5]]
@@ -41,7 +42,7 @@ def test_the_result_is_each_scenes_own_in_order(monkeypatch, paths, red, aoi):
 
 
 def test_later_scenes_start_before_the_first_has_ended(paths, red):
-    started, prepare = threading.Semaphore(0), scenes.SceneQueue._prepare
+    started, prepare = threading.Semaphore(0), scenes.SceneQueue._run_ahead
 
     def spy(*arguments):
         started.release()
@@ -49,7 +50,7 @@ def test_later_scenes_start_before_the_first_has_ended(paths, red):
 
     seen = []
     wait = At(0, lambda: seen.extend(started.acquire(timeout=30) for _ in range(2)))
-    with mock.patch.object(scenes.SceneQueue, "_prepare", spy):
+    with mock.patch.object(scenes.SceneQueue, "_run_ahead", spy):
         rsisod.detect(paths, model=red, window=32, reporter=wait)
     assert seen == [True, True]
 
@@ -96,3 +97,10 @@ def test_what_is_kept_has_every_band_and_nothing_of_the_ground_that_is_held_out(
         rgb, valid = coarse.read(Window(0, 0, 16, 16))
     assert valid[0].tolist() == [False] * 8 + [True] * 8
     assert rgb[:, 0, -1].tolist() == [90] * 4
+
+
+def test_a_silence_that_threads_leave_does_not_hide_a_scene_that_failed(paths, red):
+    paths[1].write_bytes(paths[1].read_bytes()[:900])
+    silence = At(0, lambda: warnings.simplefilter("ignore"))
+    with pytest.warns(UserWarning, match="01.tif"):
+        rsisod.detect(paths[:2], model=red, window=32, reporter=silence)

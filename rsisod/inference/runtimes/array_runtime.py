@@ -1,18 +1,17 @@
 """Models that take and return arrays on the host, whoever made them."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from threading import Event
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rsisod.errors import ModelError
-from rsisod.inference.runtimes.interface import Map, Runtime
+from rsisod.inference.runtimes.interface import Map
 from rsisod.inference.runtimes.output import (
     CONTRACT,
     Output,
@@ -21,37 +20,11 @@ from rsisod.inference.runtimes.output import (
     interpret,
     trial_window,
 )
+from rsisod.inference.runtimes.streams import StreamRuntime
 from rsisod.models.deepness import Hints
 from rsisod.models.metadata import INPUTS, RGB, Input, ModelInfo
 
 FREE_WINDOW = 512  # for a model that states no size
-MOST_SCENES = 16  # Beyond these, Python itself is the limit.
-
-T = TypeVar("T")
-
-
-class StreamRuntime(Runtime):
-    """Runs windows side by side on the host, each on a thread of its own."""
-
-    def _start_streams(self, streams: int) -> None:
-        # Many channels wait to be blended as bytes, in a quarter of the memory.
-        self.certain = 255 if len(self.info.channels) > 1 else 1
-        self.scenes_at_once = min(streams + 1, MOST_SCENES)
-        self._streams = ThreadPoolExecutor(streams, thread_name_prefix="rsisod-model")
-
-    def _each(self, infer: Callable[[int], T], starts: range, stop: Event | None) -> list[T]:
-        def unless_stopped(start: int) -> T:
-            if stop and stop.is_set():
-                raise CancelledError
-            return infer(start)
-
-        return list(self._streams.map(unless_stopped, starts))
-
-    def blank(self, *shape: int) -> Map:
-        return np.zeros(shape, np.float32 if self.certain == 1 else np.uint8)
-
-    def close(self) -> None:
-        self._streams.shutdown()
 
 
 class ArrayRuntime(StreamRuntime):

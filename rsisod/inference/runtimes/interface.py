@@ -13,6 +13,8 @@ from rsisod.errors import ModelError
 from rsisod.inference.runtimes.memory import MemoryBudget
 from rsisod.models.metadata import ModelInfo
 
+MOST_THREADS = 16  # that read and trace; beyond these, Python itself is the limit
+
 Map: TypeAlias = Any
 """Values where a runtime keeps them: a NumPy array, or a tensor on its device."""
 

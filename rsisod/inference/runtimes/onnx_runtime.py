@@ -69,6 +69,12 @@ class OnnxRuntime(ArrayRuntime):
 
     A small network splits badly across cores, so one-thread streams beat one many-thread stream.
     Large windows get fewer streams and share the spare cores, which bounds memory.
+
+    Attributes:
+        path: The model's file.
+        on_cpu: Whether it runs there.
+        cores: How many it may use.
+        streams: How many windows it runs at a time.
     """
 
     def __init__(

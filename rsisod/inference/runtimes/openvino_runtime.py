@@ -11,15 +11,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rsisod.inference.runtimes.array_runtime import StreamRuntime
 from rsisod.inference.runtimes.interface import Map, Runtime
 from rsisod.inference.runtimes.onnx_runtime import OnnxRuntime
 from rsisod.inference.runtimes.output import trial_window
+from rsisod.inference.runtimes.streams import StreamRuntime
 
 # The one network whose accuracy is measured in bfloat16, in which it is also trained.
 ARCHITECTURE = "alnet-objects"
 TRIAL_SIDE = 128
-TOLERANCE = 2  # the mean difference from ONNX Runtime on a trial window, in 255ths
+TOLERANCE = 0.25  # by which a trial's summed probabilities may differ from ONNX Runtime's
 # How `onnx_forms.shuffle` and the sigmoid end a graph, from the output backwards.
 _SHUFFLE = ("Sigmoid", "Reshape", "Transpose", "Reshape", "Transpose", "Reshape")
 
@@ -35,7 +35,9 @@ def accelerated(runtime: Runtime) -> Runtime:
     with suppress(ImportError, RuntimeError):  # It is installed on x86-64 only.
         faster = OpenVinoRuntime(runtime)
         (expected,), (found,) = runtime.run(trial), faster.run(trial)
-        if np.abs(np.subtract(found, expected, dtype=np.int16)).mean() <= TOLERANCE:
+        # A step of 1/255 is rounding, and is all that a map of nothing can differ by.
+        difference = (np.abs(np.subtract(found, expected, dtype=np.int16)) - 1).clip(0)
+        if difference.sum() <= TOLERANCE * expected.sum():
             return faster
         faster.close()
     return runtime
@@ -109,8 +111,8 @@ def _compile(openvino: Any, like: OnnxRuntime, side: int) -> Any:
     levels = ops.convert(ops.add(ops.multiply(maps, np.float32(255)), np.float32(0.5)), "u8")
     if shuffled:  # The form that suits ONNX Runtime is slow here.
         levels = ops.depth_to_space(levels, "depth_first", 2)
-    steps = openvino.preprocess.PrePostProcessor(openvino.Model([levels], model.get_parameters()))
-    steps.input().tensor().set_element_type(openvino.Type.u8)
-    steps.input().preprocess().convert_element_type(openvino.Type.f32).scale(255.0)
+    wrapped = openvino.preprocess.PrePostProcessor(openvino.Model([levels], model.get_parameters()))
+    wrapped.input().tensor().set_element_type(openvino.Type.u8)
+    wrapped.input().preprocess().convert_element_type(openvino.Type.f32).scale(255.0)
     threads = {"NUM_STREAMS": like.streams, "INFERENCE_NUM_THREADS": like.cores}
-    return core.compile_model(steps.build(), "CPU", {**threads, "ENABLE_CPU_PINNING": False})
+    return core.compile_model(wrapped.build(), "CPU", {**threads, "ENABLE_CPU_PINNING": False})

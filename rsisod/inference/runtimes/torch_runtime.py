@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from rsisod.errors import ModelError, RsisodError
 from rsisod.inference.devices import allowed_cores
 from rsisod.inference.runtimes.cuda_graph import record
-from rsisod.inference.runtimes.interface import Map, Runtime
+from rsisod.inference.runtimes.interface import MOST_THREADS, Map, Runtime
 from rsisod.inference.runtimes.memory import MemoryBudget
 from rsisod.models.metadata import ModelInfo
 
@@ -47,7 +47,7 @@ class TorchRuntime(Runtime):
             self.memory = MemoryBudget(int(USABLE * free) - pixels * BYTES_PER_PIXEL)
             self.description = f"{torch.cuda.get_device_name(self._device)} (torch, half precision)"
             # A GPU outruns one reading thread many times over.
-            self.blocks_at_once = self.scenes_at_once = min(max(allowed_cores(), 3), 16)
+            self.blocks_at_once = self.scenes_at_once = min(max(allowed_cores(), 3), MOST_THREADS)
             self.block_height = 1024
         elif self._device.type == "mps":
             self.description = "the Apple GPU (torch)"
@@ -67,14 +67,14 @@ class TorchRuntime(Runtime):
             while len(maps) < len(windows):
                 if stop and stop.is_set():
                     raise CancelledError
-                maps += self.run_batch(staged[len(maps) : len(maps) + self.batch_size])
+                size = self.batch_size if self._is_whole(staged) else 1
+                maps += self.run_batch(staged[len(maps) : len(maps) + size])
         return maps
 
     def run_batch(self, pixels: Tensor) -> Sequence[Tensor]:
         """Return one batch's maps, or none after halving `batch_size`. For one thread only."""
         try:
-            # A scene has few fitted windows, too few to record.
-            if self._cuda and pixels.shape[2:] == (self.info.window,) * 2:
+            if self._cuda and self._is_whole(pixels):
                 return self._replay(pixels).unbind()
             return self._forward(pixels.to(self._device)).unbind()
         except RuntimeError as error:
@@ -89,6 +89,10 @@ class TorchRuntime(Runtime):
         self._recorded = None
         torch.cuda.empty_cache()
         return ()
+
+    def _is_whole(self, pixels: Tensor) -> bool:
+        """Fitted windows have too many shapes to record, and run one at a time."""
+        return not self.info.fits_windows or pixels.shape[2:] == (self.info.window,) * 2
 
     def _replay(self, pixels: Tensor) -> Tensor:
         shape = (self.batch_size, *pixels.shape[1:])
