@@ -8,7 +8,6 @@ command and `qgis_process` start cold. Python has its imports done, and `serve` 
 """
 
 import argparse
-import os
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
@@ -22,6 +21,7 @@ import geopandas
 import made_inputs
 import rasterio.shutil
 from processes import RSISOD, Engine, Qgis, measure, serving_files, timed
+from references import labelled_scenes
 
 import rsisod
 
@@ -154,7 +154,7 @@ class Cases:
 
     def evaluate(self) -> Iterator[Case]:
         name = "airports" if self.large else "vhr10"
-        coco = Path(os.environ["RSISOD_DATA"], "real-scenes", "test", name)
+        coco = labelled_scenes("test") / name
         python = partial(rsisod.evaluate, coco, reporter=QUIET)
         yield Case(f"evaluate, {name}", ["evaluate", "--dataset", coco], python)
         found, truth = files = self.folder / "found.gpkg", self.folder / "truth.gpkg"

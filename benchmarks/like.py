@@ -19,6 +19,7 @@ import numpy as np
 import rasterio
 import shapely
 from rasterio import features
+from references import ndwi_water
 
 import rsisod
 
@@ -31,15 +32,6 @@ SMALLEST = 64  # pixels; a speck of the reference is no example, and need not be
 LARGE = 6144
 
 
-def otsu(values):
-    counts, edges = np.histogram(values, 256)
-    below, sums = np.cumsum(counts), np.cumsum(counts * edges[1:])
-    between = (sums[-1] * below / below[-1] - sums) ** 2 / np.maximum(
-        below * (below[-1] - below), 1
-    )
-    return edges[1:][between.argmax()]
-
-
 def reference(path):
     """Return a scene's true objects, and which of them are large enough to count."""
     with rasterio.open(path) as scene:
@@ -47,9 +39,7 @@ def reference(path):
             truth = geopandas.read_file(labels).to_crs(scene.crs).make_valid()
             truth = truth.clip(tuple(scene.bounds), sort=True)
         else:
-            green, infrared = scene.read([2, 4], out_dtype="float32")
-            ndwi = (green - infrared) / np.maximum(green + infrared, 1)
-            water = ndwi > otsu(ndwi)
+            water = ndwi_water(*scene.read([2, 4]).astype(float))
             shapes = features.shapes(water.view(np.uint8), water, transform=scene.transform)
             truth = geopandas.GeoSeries(
                 [shapely.geometry.shape(s) for s, _ in shapes], crs=scene.crs

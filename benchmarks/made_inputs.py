@@ -1,6 +1,5 @@
 """The scenes and the trivial model that the speed benchmarks make for themselves."""
 
-import os
 from collections.abc import Callable
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from affine import Affine
 from numpy.typing import NDArray
 from PIL import Image
 from rasterio.windows import Window
+from references import labelled_scenes
 
 from rsisod.datasets.coco import CocoAnnotations, read_coco
 from rsisod.scene import open_scene
@@ -91,7 +91,7 @@ def red_channel_model(path: Path) -> Path:
 
 
 def _airports(split: str) -> CocoAnnotations:
-    return read_coco(Path(os.environ["RSISOD_DATA"], "real-scenes", split, "airports"))
+    return read_coco(labelled_scenes(split) / "airports")
 
 
 def airports(path: Path, split: str, side: int | None = None) -> Path:

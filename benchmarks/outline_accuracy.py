@@ -27,6 +27,7 @@ from affine import Affine
 from numpy.typing import NDArray
 from PIL import Image
 from rasterio.features import shapes
+from references import labelled_scenes
 
 from rsisod.datasets.coco import read_coco
 from rsisod.errors import InputError
@@ -72,7 +73,7 @@ def case_of(path: Path, classes: list[str], truth: Shapes, rng: np.random.Genera
 
 def vhr10(split: str, subset: bool) -> Iterator[Case]:
     rng, cases = np.random.default_rng(0), []
-    for picture in read_coco(Path(os.environ["RSISOD_DATA"], "real-scenes", split, "vhr10")).images:
+    for picture in read_coco(labelled_scenes(split) / "vhr10").images:
         if items := [item for item in picture.objects if item.polygons and not item.crowd]:
             truth = [shapely.MultiPolygon(list(map(shapely.Polygon, i.polygons))) for i in items]
             cases.append(case_of(picture.path, [i.name for i in items], np.array(truth), rng))

@@ -18,6 +18,7 @@ from affine import Affine
 from mirrored_scenes import EMPTY_SIDE, detect_case, empty_case
 from numpy.typing import NDArray
 from rasterio.features import rasterize
+from references import data_folder, labelled_scenes, ndwi_water
 
 import rsisod
 from rsisod.datasets.catalog import find_pairs
@@ -35,15 +36,6 @@ def mask_iou(polygons: NDArray[np.object_], truth: NDArray[np.bool_], transform:
     return (mask & truth).sum() / (mask | truth).sum()
 
 
-def ndwi_water(green: NDArray[np.float64], infrared: NDArray[np.float64]) -> NDArray[np.bool_]:
-    """Mark where the normalised difference water index is above Otsu's threshold."""
-    index = (green - infrared) / np.maximum(green + infrared, 1)
-    counts, edges = np.histogram(index, 256)
-    below, total = np.cumsum(counts), np.cumsum(counts * edges[1:])
-    spread = (total[-1] * below - total * below[-1])[:-1] ** 2 / (below * (below[-1] - below))[:-1]
-    return index > edges[1 + spread.argmax()]
-
-
 @dataclass
 class Benchmark:
     """Each of `PARTS` is a method that yields rows of the table."""
@@ -54,8 +46,8 @@ class Benchmark:
 
     def __post_init__(self) -> None:
         self.detector = rsisod.Detector(self.model, device=self.device)
-        self.data = Path(os.environ["RSISOD_DATA"])
-        self.scenes = self.data / "real-scenes" / self.split
+        self.data = data_folder()
+        self.scenes = labelled_scenes(self.split)
         self.eorssd_split = "test" if self.split == "test" else "val"
 
     def water(self, path: Path) -> NDArray[np.object_]:

@@ -8,7 +8,6 @@ With --prepared, the validation sets for water that scripts/prepare_objects.py w
 """
 
 import argparse
-import os
 import tempfile
 from collections import defaultdict
 from pathlib import Path
@@ -19,6 +18,7 @@ from affine import Affine
 from mirrored_scenes import EMPTY_SIDE, empty_case
 from rasterio.features import rasterize
 from real_scenes import mask_iou
+from references import data_folder, labelled_scenes
 
 import rsisod
 from rsisod.datasets.catalog import find_pairs
@@ -46,8 +46,7 @@ def main() -> None:
     parser.add_argument("--parts", default=",".join(PARTS))
     parser.add_argument("--prepared", type=Path, help="the folder of prepared data sets")
     args = parser.parse_args()
-    detector, data = rsisod.Detector(args.model), Path(os.environ["RSISOD_DATA"])
-    scenes = data / "real-scenes" / "validation"
+    detector, scenes = rsisod.Detector(args.model), labelled_scenes("validation")
 
     def found_in(path):
         with open_scene(path) as scene:
@@ -73,7 +72,7 @@ def main() -> None:
             show("lakes, IoU", (f"{score:.3f}" for score in np.mean(scores, axis=0)))
         elif part == "empty":
             with tempfile.TemporaryDirectory() as folder:
-                cases = filter(None, map(empty_case, find_pairs("eorssd", data, "val")))
+                cases = filter(None, map(empty_case, find_pairs("eorssd", data_folder(), "val")))
                 found = [found_in(case.write(folder)) for case in cases]
             for name in detector.info.classes:
                 counts = [[np.sum(f.classes == name) for f in row] for row in found]

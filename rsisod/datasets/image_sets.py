@@ -274,7 +274,7 @@ class BackgroundFolder(ImageDataset):
             check_image(file)
 
 
-def open_dataset(
+def open_image_set(
     name: StrPath, root: StrPath | None, hold_out: bool, reporter: Reporter
 ) -> tuple[ImageDataset, ImageDataset | None]:
     """Open `eorssd`, `orssd` or a folder below `root`, and check every file.

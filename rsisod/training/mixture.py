@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from rsisod.datasets.image_sets import ImageDataset, open_dataset
+from rsisod.datasets.image_sets import ImageDataset, open_image_set
 from rsisod.errors import DatasetError
 from rsisod.models.base import Network
 from rsisod.models.metadata import Channel, ModelInfo
@@ -106,7 +106,7 @@ def open_sets(
     if not any(entry.share for entry in sets.values()):
         raise DatasetError("config data trains on nothing: give a data set a share above 0")
     return [
-        (path, entry, *open_dataset(path, root, entry.holds_out, reporter))
+        (path, entry, *open_image_set(path, root, entry.holds_out, reporter))
         for path, entry in sets.items()
         if entry.is_used
     ]

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from rsisod._version import __version__
-from rsisod.datasets.image_sets import open_dataset
+from rsisod.datasets.image_sets import open_image_set
 from rsisod.errors import InputError, ModelError
 from rsisod.models.base import Network
 from rsisod.models.export import export_onnx
@@ -221,7 +221,7 @@ def _check_later_data(
     ] or [{}]
     for path, entry in ChainMap(*later).items():
         if path not in first:
-            open_dataset(path, root, entry.holds_out, reporter)
+            open_image_set(path, root, entry.holds_out, reporter)
 
 
 def _trained_model(config: Config, data: DataOptions) -> StrPath | None:
