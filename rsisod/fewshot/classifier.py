@@ -21,6 +21,7 @@ LOOKALIKES = 0.25  # the weight of the ground that passes for the examples
 MAX_LOOKALIKE = 8.0  # how many times a mean pixel of the ground one of those may weigh
 DOUBT = -0.9  # the logit from which ground no longer counts against the examples
 STEPS = (3, 8, 3)
+STEP_LENGTHS = (1.0, 0.5, 0.25, 0.125, 0.0625)
 _BIAS = 10.0  # as a feature so large, the ridge leaves it nearly free
 
 
@@ -85,10 +86,19 @@ def _newton_step(
     table: Floats, solved: Floats, positive: NDArray[np.bool_], shares: NDArray[np.float64]
 ) -> Floats:
     weights = (shares / shares.sum()).astype(np.float32)
-    probability = (1 + np.tanh(table @ solved / 2)) / 2
+    logits = table @ solved
+    probability = (1 + np.tanh(logits / 2)) / 2
     gradient = (weights * (probability - positive)) @ table + RIDGE * solved
     # Half of the rows, and a floor that damps the steps, give curvature enough.
     curvature = weights * (probability * (1 - probability) + 0.01)
     rows = table[::2] * np.sqrt(2 * curvature[::2, None])
     hessian = rows.T @ rows + RIDGE * np.eye(len(solved), dtype=np.float32)
-    return np.asarray(solved - np.linalg.solve(hessian, gradient), np.float32)
+    step = np.linalg.solve(hessian, gradient).astype(np.float32)
+    change, signs = table @ step, np.where(positive, -1, 1)
+
+    def loss(length: float) -> float:
+        errors = np.logaddexp(0, signs * (logits - length * change))
+        return float(weights @ errors + RIDGE / 2 * np.sum((solved - length * step) ** 2))
+
+    # A whole step overshoots where it is surely wrong, as on a counter-example, and then swings.
+    return np.asarray(solved - min(STEP_LENGTHS, key=loss) * step)
