@@ -85,6 +85,7 @@ def training_rates(run: Path) -> tuple[float, float]:
     from rsisod.models.file import load_trained
     from rsisod.training.allocator import keeping_freed_memory
     from rsisod.training.config import read_settings
+    from rsisod.training.precision import has_fast_bfloat16
 
     network, info = load_trained(run)
     config, steps = read_settings(run / "config.yaml"), 8
@@ -94,7 +95,7 @@ def training_rates(run: Path) -> tuple[float, float]:
     optimizer = torch.optim.AdamW(network.parameters(), 1e-5)
 
     def step() -> None:
-        with torch.autocast("cpu", enabled=bool(config["bfloat16"])):
+        with torch.autocast("cpu", enabled=config["bfloat16"] and has_fast_bfloat16("cpu")):
             logits = network(images)
         torch.nn.functional.softplus(logits.float()).mean().backward()
         optimizer.step()

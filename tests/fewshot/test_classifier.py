@@ -9,7 +9,7 @@ from rsisod.fewshot.classifier import RIDGE, _newton_step
 def test_steps_from_a_surely_wrong_start_settle_at_the_least_loss():
     rng = np.random.default_rng(0)
     table = rng.normal(0, 10, (2000, 4)).astype(np.float32)
-    positive = table[:, 0] + rng.normal(0, 10, len(table)) > 0
+    positive = table[:, 0] + rng.normal(0, 30, len(table)) > 0
 
     def loss(weights):
         errors = np.logaddexp(0, np.where(positive, -1, 1) * (table @ weights))
