@@ -1,5 +1,5 @@
-# alnet-objects. The bundled weights and their defaults are those of stage 11: five core-hours on a
-# CPU that has bfloat16. The later stages find more water, but slightly fewer tanks and ships.
+# The bundled alnet-objects weights: about ten core-hours. All stages but the last ran on a CPU that
+# has bfloat16, which is about three times as fast.
 #   rsisod train --config alnet-objects --root DIR
 # DIR holds the data sets that scripts/prepare_objects.py writes; see docs/training-data.md.
 #
@@ -199,17 +199,18 @@ detection:
   fusion: objects
   scales: [1, 4, 16]
   finest_resolution: 0.16
+  coarsest_resolution: 200  # In wider pixels a shore is lost, and forest passes for a lake.
   channels:
-    saliency: {threshold: 0.4, min_score: 0.98, min_area: 64, context: 0.5, max_scale: 1}
+    saliency: {threshold: 0.4, min_score: 0.99, min_area: 64, context: 0.5, max_scale: 1}
     aircraft:
-      {threshold: 0.4, min_score: 0.97, min_area: 64, context: 0.3, max_scale: 4, lengths: [4, 110], symmetric: true}
+      {threshold: 0.4, min_score: 0.97, min_area: 64, context: 0.05, max_scale: 4, lengths: [4, 110], symmetric: true}
     ship: {min_score: 0.85, min_area: 80, context: 0.3, max_scale: 4, lengths: [2, 480]}
     tank:
-      {min_score: 0.93, min_area: 40, context: 0.3, max_scale: 4, lengths: [2, 150]}
-    sports: {min_score: 0.97, min_area: 100, max_scale: 4, lengths: [8, 350]}
-    water: {min_score: 0.85, min_area: 64, context: 0.4}
+      {min_score: 0.95, min_area: 40, context: 0.3, max_scale: 4, lengths: [2, 150]}
+    sports: {threshold: 0.4, min_score: 0.97, min_area: 100, max_scale: 4, lengths: [8, 350]}
+    water: {min_score: 0.85, min_area: 64, context: 0.55}
     vehicle:
-      {min_score: 0.85, min_area: 30, context: 0.3, max_scale: 4, lengths: [2, 30], on_request: true}
+      {min_score: 0.9, min_area: 30, context: 0.3, max_scale: 4, lengths: [2, 30], on_request: true}
     contact: {max_scale: 4}
 
 stages:
@@ -482,5 +483,29 @@ stages:
     optimizer: {<<: *long, rate: 1.2e-4, warmup: 0.05, final: 0, average: 0.98}
     augmentation: {<<: *pale, mosaics: [[2, 2], [1, 1]], cloud: 0.05}
     data: *last
-  # 17: the mean leaves cloud out too, and does better on validation than stage 16.
-  - average: {15: 1, 16: 1}
+  # 17: a long fall from a high rate, with mosaics, sheen and cloud throughout.
+  - <<: *small
+    max_time: 88
+    cache_gb: 5
+    seed: 18
+    optimizer: {<<: *long, rate: 1.05e-3, warmup: 0.015, final: 0.25, average: 0.998}
+    augmentation: {<<: *pale, mosaics: [[2, 2], [3, 2], [1, 1], [2, 3]], cloud: 0.03}
+    data: &settled
+      <<: *last
+      isaid: {<<: *objects, share: 0.37}
+      eorssd-classes: {<<: *salient, share: 0.36, augmentation: {<<: *whole, tint: 0}}
+      ground:
+        share: 0.09
+        augmentation:
+          {window_scales: [0.35, 1.7], dim: 0.35, enhance: 0.2, shade: 0.12, blocky: 0.15}
+      stadiums: {share: 0.018}
+  # 18: large windows, down to a rate of zero.
+  - window: 320
+    max_time: 55
+    repeats: 12
+    batch_size: 12
+    cache_gb: 2
+    seed: 19
+    optimizer: {<<: *long, rate: 2.6e-4, warmup: 0.02, final: 0, average: 0.99}
+    augmentation: {<<: *pale, mosaics: [[2, 2], [1, 1]], cloud: 0.03}
+    data: *settled

@@ -1,4 +1,5 @@
-# The bundled alnet-outline weights: about 35 minutes on one core of a CPU that has bfloat16.
+# The bundled alnet-outline weights. On one core, the first three stages took 35 minutes with
+# bfloat16, and the last took 55 without.
 #   rsisod train --config alnet-outline --root DIR
 # DIR holds the data sets that scripts/prepare_objects.py writes; see docs/training-data.md.
 #
@@ -73,3 +74,5 @@ stages:
     prompts: {points: 0.6, misframed: 0.5, coarsen: 0.5}
     data: {drone-roofs: {share: 0.19}, banepa-roofs: {share: 0.15}, moravia-roofs: {share: 0.05}}
   - {<<: *later, window: 128, epochs: 2, seed: 3, optimizer: {rate: 5.5e-4, average: 0.98}}
+  # One more fall of the rate, at the full size.
+  - {<<: *later, window: 128, epochs: null, max_time: 55, seed: 4, optimizer: {rate: 1.0e-3}}

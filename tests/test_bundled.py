@@ -46,9 +46,9 @@ def test_the_two_large_tanks_are_found_and_measured(sample_tiles, model, name):
     found = rsisod.detect(path, model=model, device="cpu", min_area=600)
     assert classes_at(found, path, (440, 312), (542, 291)) == [[name]] * 2
     large = found[found["class"] == name].nlargest(2, "area_m2")
-    # The roofs are 35 m across, and an outline may take in the wall that shows beside one.
+    # A roof is 35 m across and 960 m², and the 13 m of wall that shows beside it adds 460 m².
     assert large.width_m.tolist() == pytest.approx([35] * 2, rel=0.12)
-    assert large.area_m2.between(800, 1500).all()
+    assert large.area_m2.between(0.85 * 960, 1.1 * 1420).all()
 
 
 def test_the_default_names_the_moored_ships_and_leaves_the_harbour_out(sample_tiles):
@@ -57,11 +57,13 @@ def test_the_default_names_the_moored_ships_and_leaves_the_harbour_out(sample_ti
     assert classes_at(found, path, (125, 195), (320, 250), (400, 60)) == [["ship"], ["ship"], []]
 
 
-def test_the_default_finds_a_reservoir_whole_and_not_the_town_beside_it(sample_tiles):
+def test_the_default_finds_a_reservoir_whole_and_not_the_land_beside_it(
+    sample_tiles,
+):
     path = sample_tiles / "itaipu_reservoir.tif"
     found = rsisod.detect(path, device="cpu")
-    pixels = (1250, 550), (1100, 850), (900, 1100), (400, 1500)
-    assert classes_at(found, path, *pixels) == [["water"]] * 3 + [[]]
+    pixels = (1250, 550), (1100, 850), (900, 1100), (400, 1500), (1560, 1030), (1500, 1780)
+    assert classes_at(found, path, *pixels) == [["water"]] * 3 + [[]] * 3
     assert classes_at(found.nlargest(1, "area_m2"), path, *pixels[:3]) == [["water"]] * 3
 
 
@@ -90,3 +92,9 @@ def test_a_pond_is_water_without_its_dam(real_rasters):
     with rasterio.open(path) as scene:
         pond, dam = (np.multiply(at, scene.shape[::-1]) for at in [(0.44, 0.45), (0.4, 0.2)])
     assert classes_at(found, path, tuple(pond), tuple(dam)) == [["water"], []]
+
+
+def test_a_jet_is_measured_along_its_fuselage(real_rasters):
+    found = rsisod.detect(real_rasters / "scenes" / "naip_milwaukee_aircraft.tif", device="cpu")
+    assert found["class"].tolist() == ["aircraft"]
+    assert found.bearing[0] == pytest.approx(99, abs=8)

@@ -136,6 +136,7 @@ class ModelInfo:
             on its own, and the objects are merged.
         resolution: Ground metres a pixel that the model expects, if it expects one.
         finest_resolution: A scene with smaller pixels is resampled to these metres a pixel.
+        coarsest_resolution: With `objects`, a coarser scale with wider pixels than this is skipped.
         reading: The `bands` and `value_range` that its training imagery was read with, if given.
         provenance: Data, recipe and scores of the training run.
 
@@ -155,6 +156,7 @@ class ModelInfo:
     fusion: Fusion = "mean"
     resolution: float | None = None
     finest_resolution: float | None = None
+    coarsest_resolution: float | None = None
     reading: dict[str, Any] = field(default_factory=dict)
     provenance: dict[str, Any] = field(default_factory=dict)
 
@@ -171,7 +173,8 @@ class ModelInfo:
         object.__setattr__(self, "window", window)
         object.__setattr__(self, "overlap", checked.overlap)
         object.__setattr__(self, "scales", tuple(sorted(set(checked.scales or ()))))
-        ReadOptions(resolution=self.finest_resolution)
+        for limit in self.finest_resolution, self.coarsest_resolution:
+            ReadOptions(resolution=limit)
         ReadOptions(**self.reading, resolution=self.resolution)
         require(self.reading.keys() <= {"bands", "value_range"}, "reading", self.reading)
         require(isinstance(self.options, dict), "options", self.options)
@@ -201,7 +204,8 @@ class ModelInfo:
         Raises:
             InputError: A key is unknown, or a value is past its limits.
         """
-        own = {"overlap", "scales", "fusion", "resolution", "finest_resolution"}
+        own = {"overlap", "scales", "fusion", "resolution"}
+        own |= {"finest_resolution", "coarsest_resolution"}
         shared = vars(Channel()).keys() - {"name", "kind"}
         try:
             named = dict(defaults.get("channels", {}))

@@ -49,7 +49,10 @@ def pass_scales(scene: Scene, info: ModelInfo) -> list[int]:
     if info.fusion != "objects":
         return [1]
     finest, *coarser = info.scales
-    return [finest, *(s for s in coarser if max(scene.width, scene.height) / s >= SMALLEST_SCENE)]
+    most = max(scene.width, scene.height) / SMALLEST_SCENE
+    if info.coarsest_resolution and scene.georef.resolution:
+        most = min(most, info.coarsest_resolution / scene.georef.resolution)
+    return [finest, *(scale for scale in coarser if scale <= most)]
 
 
 def plan_passes(

@@ -124,6 +124,7 @@ class SceneSource:
             fusion="mean",
             resolution=statistics.median_low(resolutions) if resolutions else None,
             finest_resolution=None,
+            coarsest_resolution=None,
             reading={key: given[key] for key in ("bands", "value_range") if key in given},
         )
         with tempfile.TemporaryDirectory() as folder:

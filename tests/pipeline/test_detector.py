@@ -183,6 +183,13 @@ def test_a_plain_picture_is_measured_in_pixels_or_by_its_pixel_size(tmp_path, sc
         rsisod.detect(scene, model=model, pixel_size=2)
 
 
+@pytest.mark.parametrize(("coarsest", "scales"), [(2.1, [1, 4]), (1.9, [1]), (0.1, [1])])
+def test_a_model_says_how_coarse_a_pass_may_be(tmp_path, scene, coarsest, scales):
+    defaults = {"scales": (1, 4), "fusion": "objects", "coarsest_resolution": coarsest}
+    model = colours_model(tmp_path / "model.onnx", CHANNELS, **defaults)
+    assert sorted(rsisod.Detector(model).predict(scene).passes) == scales
+
+
 def test_a_model_says_how_fine_a_scene_it_needs_and_how_its_training_read_one(tmp_path, scene):
     reading = {"bands": [2, 1, 3], "value_range": [0, 2550]}
     model = colours_model(tmp_path / "model.onnx", CHANNELS, finest_resolution=1, reading=reading)

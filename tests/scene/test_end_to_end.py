@@ -73,11 +73,9 @@ def coarser(path):
         "worldfile.png",
     ],
 )
-def test_the_pond_in_any_form(real_rasters, pond_file, name):
-    steady = {"model": "alnet-lite"}  # The default's shore moves more when a scene is rotated.
+def test_the_pond_in_any_form(real_rasters, pond, name):
     crs = POND_CRS if "worldfile" in name else None
-    found = rsisod.detect(real_rasters / "formats" / f"made_pond_{name}", crs=crs, **steady)
-    pond = rsisod.detect(pond_file, **steady).union_all()
+    found = rsisod.detect(real_rasters / "formats" / f"made_pond_{name}", crs=crs)
     assert iou(found.to_crs(POND_CRS).union_all(), pond) >= 0.85
 
 
