@@ -27,7 +27,14 @@ from rsisod.pipeline import loading
 from rsisod.scene import open_scene
 from tests.inference.helpers import Messages, assert_same_objects, blobs, windows_seen, write_scene
 
-needs_openvino = pytest.mark.skipif(not find_spec("openvino"), reason="OpenVINO is for x86-64")
+needs_openvino = pytest.mark.usefixtures("_openvino_on_any_processor")
+
+
+@pytest.fixture
+def _openvino_on_any_processor(monkeypatch):
+    if not find_spec("openvino"):
+        pytest.skip("OpenVINO is for x86-64")
+    monkeypatch.setattr(openvino_runtime, "has_bfloat16", lambda: True)
 
 
 @pytest.fixture
@@ -140,6 +147,13 @@ def test_only_a_large_job_under_auto_takes_openvino(monkeypatch, tanks):
     assert not run(rsisod.Detector("alnet-lite"), tanks.with_name("itaipu_reservoir.tif"))[1]
 
 
+@pytest.mark.skipif(not find_spec("openvino"), reason="OpenVINO is for x86-64")
+def test_openvino_is_taken_only_where_it_computes_in_bfloat16():
+    plain = load_runtime(device="cpu")
+    half = "bfloat16" in openvino_runtime.OpenVinoRuntime(plain).description
+    assert (openvino_runtime.accelerated(plain) is not plain) == half
+
+
 @needs_openvino
 @pytest.mark.parametrize("level", [0, 99])
 def test_openvino_is_passed_over_if_it_disagrees_or_fails(monkeypatch, level):
@@ -169,7 +183,9 @@ def test_openvino_reports_nothing_and_stores_nothing(tmp_path, tanks):
     (tmp_path / "openvino_telemetry.py").write_text("raise SystemExit('telemetry was imported')")
     (home := tmp_path / "home").mkdir()
     program = """import sys, rsisod, rsisod.pipeline.loading as loading
+from rsisod.inference.runtimes import openvino_runtime
 loading.OPENVINO_FROM, loading.devices.installed_gpu = 0, lambda: None
+openvino_runtime.has_bfloat16 = lambda: True
 assert len(rsisod.detect(sys.argv[1])) and callable(sys.modules["openvino"].convert_model)"""
     command = [sys.executable, "-B", "-c", program, tanks]
     if strace := shutil.which("strace"):

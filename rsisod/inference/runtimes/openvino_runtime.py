@@ -25,7 +25,7 @@ _SHUFFLE = ("Sigmoid", "Reshape", "Transpose", "Reshape", "Transpose", "Reshape"
 
 
 def accelerated(runtime: Runtime) -> Runtime:
-    """Return the same model on OpenVINO, or `runtime` itself where that does not work."""
+    """Return the same model on OpenVINO, or `runtime` itself where that does not pay or work."""
     info = runtime.info
     suits = isinstance(runtime, OnnxRuntime) and runtime.on_cpu and runtime.certain == 255
     if not (suits and info.architecture == ARCHITECTURE):
@@ -33,6 +33,8 @@ def accelerated(runtime: Runtime) -> Runtime:
     assert isinstance(runtime, OnnxRuntime)
     trial = [trial_window(info.input.count, TRIAL_SIDE if info.fits_windows else info.window)]
     with suppress(ImportError, RuntimeError):  # It is installed on x86-64 only.
+        if not has_bfloat16():  # In float32 it gains a tenth, and takes over 1 GB.
+            return runtime
         faster = OpenVinoRuntime(runtime)
         (expected,), (found,) = runtime.run(trial), faster.run(trial)
         # A step of 1/255 is rounding, and is all that a map of nothing can differ by.
@@ -41,6 +43,11 @@ def accelerated(runtime: Runtime) -> Runtime:
             return faster
         faster.close()
     return runtime
+
+
+def has_bfloat16() -> bool:
+    """Tell whether OpenVINO computes in bfloat16 on this processor."""
+    return "BF16" in _import_openvino().Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
 
 
 class OpenVinoRuntime(StreamRuntime):
