@@ -129,7 +129,9 @@ def chips(folder: Path, count: int) -> Path:
     folder.mkdir()
     rng, pictures = np.random.default_rng(0), [Image.open(i.path) for i in _airports("test").images]
     for number, corner in enumerate(rng.integers(0, AIRPORT - 256, (count, 2))):
-        pictures[number % 6].crop((*corner, *corner + 256)).save(folder / f"{number:04}.jpg")
+        pictures[number % 6].crop([*corner.tolist(), *(corner + 256).tolist()]).save(
+            folder / f"{number:04}.jpg"
+        )
     return folder
 
 

@@ -150,9 +150,10 @@ def reporting(reporter: Reporter | None) -> Iterator[Reporter]:
     """Yield the reporter of a call from Python, and restore the warning filters after it.
 
     shapely and rasterio silence warnings for a moment. When two threads do so at once, the
-    silence can stay, and would hide that a scene was left out.
+    silence can stay, and would hide that a scene was left out. Or it can end early.
     """
     with warnings.catch_warnings(), _or_a_bar(reporter) as chosen:
+        warnings.filterwarnings("ignore", ".*geotransform", module="rasterio.features")
         yield chosen
 
 
