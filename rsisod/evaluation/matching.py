@@ -142,10 +142,17 @@ def _pair_off(found: Shapes, truth: Shapes, least_iou: float) -> dict[int, int]:
 
 
 def _compare(found: Shapes, truth: Shapes) -> Agreement:
-    first, second = (shapely.get_parts(shapely.union_all(shapes)) for shapes in (found, truth))
+    first, second = _dissolved(found), _dissolved(truth)
     shared = float(_overlaps(first, second)[2].sum())
     union = float(shapely.area(first).sum() + shapely.area(second).sum()) - shared
     return Agreement(match_polygons(found, truth), shared, union)
+
+
+def _dissolved(shapes: Shapes) -> Shapes:
+    """Cover the same ground without overlaps. A union is slow, so lone polygons are spared it."""
+    one, other = shapely.STRtree(shapes).query(shapes, predicate="intersects")
+    meets = np.isin(np.arange(len(shapes)), one[one != other])
+    return np.append(shapes[~meets], shapely.get_parts(shapely.union_all(shapes[meets])))
 
 
 def _overlaps(first: Shapes, second: Shapes) -> tuple[Any, Any, Any]:

@@ -48,3 +48,10 @@ def test_counts_add_up():
     total = sum([Counts(1, 1, 0), Counts(2, 0, 3)], Counts())
     assert (total.precision, total.recall, total.f1) == (0.75, 0.5, 0.6)
     assert (Counts().f1, Counts(0, 0, 2).f1) == (1, 0)
+
+
+def test_ground_under_two_polygons_of_a_layer_counts_once_beside_a_lone_one():
+    found = shapely.box([0, 1, 10], 0, [2, 3, 11], 1)
+    truth = shapely.box([0, 10], 0, [2, 12], 1)
+    agreement = compare_polygons(Labelled(found), Labelled(truth))
+    assert (agreement.shared, agreement.union) == (3, 5)
