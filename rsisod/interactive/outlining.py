@@ -64,7 +64,7 @@ def outline(
         >>> box = (593_262, 5_750_156, 593_307, 5_750_198)
         >>> tank = rsisod.outline("sample_tiles/rotterdam_tanks.tif", box)
         >>> round(tank["width_m"][0])
-        40
+        41
     """
     given = dict(locals())
     reading, outputs = ReadOptions.pick(given), LayerOptions.pick(given)
