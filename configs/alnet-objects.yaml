@@ -1,5 +1,5 @@
 # The bundled alnet-objects weights: about ten core-hours. All stages but the last ran on a CPU that
-# has bfloat16, which is about three times as fast.
+# has bfloat16, which is about twice as fast.
 #   rsisod train --config alnet-objects --root DIR
 # DIR holds the data sets that scripts/prepare_objects.py writes; see docs/training-data.md.
 #
